@@ -1,0 +1,1 @@
+"""Solvers for large sparse saddle-point systems."""
