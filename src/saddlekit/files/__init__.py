@@ -1,0 +1,24 @@
+"""Matrices and vectors on disk.
+
+A file's format is recognised from its content: Matrix Market, PETSc binary, ``.npz``, ``.npy``,
+MATLAB ``.mat`` or a plain-text table, each gzipped or not. Where a file holds several arrays, one
+is named after a colon: ``qp.mat:H``, ``tuma2.mat:Problem.A``, ``system.dat:vec2``.
+
+``read_*`` and ``write_vector`` work on scipy and numpy objects and need no PETSc. ``load_*`` and
+``save_vec`` work on distributed PETSc objects and are collective. Every fault of a file is an
+`InputError` that names the file, raised on all ranks.
+"""
+
+from saddlekit.files.distributed import load_mat, load_vec, save_vec
+from saddlekit.files.reading import read_matrix, read_vector
+from saddlekit.files.writing import check_writable, write_vector
+
+__all__ = [
+    "check_writable",
+    "load_mat",
+    "load_vec",
+    "read_matrix",
+    "read_vector",
+    "save_vec",
+    "write_vector",
+]

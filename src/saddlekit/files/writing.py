@@ -1,0 +1,80 @@
+"""Write a vector in the format that its file's name implies, whole or not at all."""
+
+import gzip
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import scipy.io
+from numpy.typing import ArrayLike
+
+from saddlekit.errors import InputError
+from saddlekit.files import petsc_binary
+from saddlekit.files.faults import FileName, blame
+
+_PETSC_SUFFIXES = (".petsc", ".bin", ".dat")
+_WRITERS: dict[str, Callable[[IO[bytes], np.ndarray], object]] = {
+    ".mtx": lambda out, z: scipy.io.mmwrite(out, z[:, None], precision=17, symmetry="general"),
+    ".npy": np.save,
+    ".npz": lambda out, z: np.savez(out, z=z),
+    ".mat": lambda out, z: scipy.io.savemat(out, {"z": z}, oned_as="column"),
+    **dict.fromkeys([".txt", ".csv"], lambda out, z: np.savetxt(out, z, fmt="%.17g")),
+}
+
+
+def write_vector(file: FileName, z: ArrayLike) -> None:
+    """Write z without loss of precision, replacing ``file`` atomically.
+
+    The name ends in ``.mtx``, ``.npy``, ``.npz``, ``.mat``, ``.txt`` or ``.csv``, or for PETSc
+    binary in ``.petsc``, ``.bin`` or ``.dat``; ``.gz`` may follow. In ``.npz`` and ``.mat`` files
+    the variable is called z.
+    """
+    z = np.asarray(z)
+    if z.ndim != 1 or z.dtype.kind not in "biuf":
+        raise InputError(f"{file}: expected a real vector, but got {z.dtype} of shape {z.shape}")
+    write_pieces(file, z.size, [z.astype(float)], np.int32)
+
+
+def check_writable(file: FileName) -> None:
+    """Raise InputError unless a vector can be written there: ask before a long solve."""
+    with blame(file):
+        _suffix(file)
+        with _scratch(file):
+            pass
+
+
+def write_pieces(file: FileName, n: int, pieces: Iterable[np.ndarray], integer: Any) -> None:
+    """Write the vector of length n that ``pieces`` make up; ``integer`` is PETSc's index type."""
+    with blame(file):
+        suffix = _suffix(file)
+        with _scratch(file) as scratch:
+            draft = Path(scratch, "draft")
+            with draft.open("wb") as stream:
+                if suffix in _PETSC_SUFFIXES:
+                    petsc_binary.write(stream, n, pieces, integer)
+                else:
+                    _WRITERS[suffix](stream, np.concatenate(list(pieces)))
+            if Path(file).suffix.lower() == ".gz":
+                draft.write_bytes(gzip.compress(draft.read_bytes()))
+            with draft.open("ab") as stream:
+                os.fsync(stream)
+            draft.replace(Path(file).resolve())
+
+
+def _suffix(file: FileName) -> str:
+    suffix = Path(Path(file).name.lower().removesuffix(".gz")).suffix
+    known = [*_WRITERS, *_PETSC_SUFFIXES]
+    if suffix not in known:
+        raise InputError(f"the name implies no format; end it in one of {', '.join(known)}")
+    return suffix
+
+
+def _scratch(file: FileName) -> tempfile.TemporaryDirectory[str]:
+    """A directory on the target's file system, from which a rename is atomic."""
+    target = Path(file).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError("it exists and is not a regular file")
+    return tempfile.TemporaryDirectory(prefix=".saddlekit-", dir=target.parent)
