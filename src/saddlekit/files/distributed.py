@@ -140,7 +140,6 @@ def _load_natively(file: FileName, role: Role, comm: Any) -> Any:
         viewer.setType("binary")
         viewer.setFileMode("r")
         viewer.setFileName(path)
-        viewer.setUp()
         for kind in kinds[:-1]:  # a viewer cannot seek
             classes[kind]().create(comm).load(viewer).destroy()
         return classes[kinds[-1]]().create(comm).load(viewer)

@@ -114,7 +114,7 @@ def _parse(data: bytes, path: Path) -> Mapping[str, Any]:
         raise InputError("HDF5 and MATLAB 7.3 files are not supported; in MATLAB, save with -v7")
     if data.startswith(b"MATLAB") or (path.suffix.lower() == ".mat" and b"\0" in data):
         with parsing("MATLAB file"):
-            return dict(_variables(scipy.io.loadmat(io.BytesIO(data))))
+            return dict(_variables(scipy.io.loadmat(io.BytesIO(data), spmatrix=False)))
     if data.startswith(b"# Created by Octave") and data.count(b"# name:") > 1:
         raise InputError("it holds several variables in Octave's text format; save with -v7")
     if data.startswith(b"ustar", 257):

@@ -15,8 +15,11 @@ BANNER = re.compile(rb"(?:\xef\xbb\xbf)?\s*%%?MatrixMarket\b([^\n]*)", re.IGNORE
 _SIZE_LINE = re.compile(rb"^[ \t]*[^%\s].*", re.MULTILINE)
 _FORTRAN_EXPONENT = bytes.maketrans(b"Dd", b"ee")
 _SKELETON = bytes.maketrans(b"123456789.-Ee\t\r\n", b"0000000000+ee   ")
-# Comments, and the headings that VecView prints.
-_REMARKS = re.compile(r"[#%].*|^[ \t]*(?:Vec Object:|type:|Process \[).*", re.MULTILINE)
+_REMARKS = re.compile(
+    r"(?<!\S)(?!#N/A|#[A-Z/0]+[!?])[#%].*"  # comments, but not 1.#INF or a spreadsheet's #DIV/0!
+    r"|^[ \t]*(?:Vec Object:|type:|Process \[).*",  # the headings that VecView prints
+    re.MULTILINE,
+)
 
 
 def read_matrix_market(data: bytes) -> Any:
@@ -43,7 +46,7 @@ def read_matrix_market(data: bytes) -> Any:
         if entries > (lines := body.count(b"\n")):
             raise InputError(f"truncated: the header claims {entries} entries, in {lines} lines")
         require_memory(2 * entries, f"a matrix of {entries} entries")
-        array = scipy.io.mmread(io.BytesIO(b"".join([header, body, b"\n"])))
+        array = scipy.io.mmread(io.BytesIO(b"".join([header, body, b"\n"])), spmatrix=False)
     if symmetry != "general" and layout == "coordinate":
         _check_one_triangle(array, entries, symmetry)
     return array
@@ -84,8 +87,9 @@ def read_table(data: bytes) -> np.ndarray:
         )
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
     text = re.sub(r"(?<=[\d.])[Dd](?=[-+\d])", "e", _REMARKS.sub("", text))
-    lines = [line for line in text.split("\n") if line.strip()]
+    lines = [line.rstrip().removesuffix(",") for line in text.split("\n") if line.strip()]
     if not lines:
         raise InputError("it holds no numbers")
-    with parsing("table of numbers (headings start with #, and the decimal mark is a point)"):
-        return np.loadtxt(lines, delimiter="," if "," in text else None, quotechar='"', ndmin=2)
+    delimiter = "," if "," in text else None
+    with parsing("table of numbers (a heading must start with #)"):
+        return np.loadtxt(lines, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
