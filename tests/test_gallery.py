@@ -19,7 +19,7 @@ def build(name, size, seed=0, **coefficients):
 
 def test_import_needs_no_optional_package():
     code = "import sys, saddlekit.gallery; assert not {'skfem', 'petsc4py'} & set(sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code], timeout=60, check=False).returncode == 0
 
 
 @pytest.mark.parametrize("name", gallery.FAMILIES)

@@ -54,9 +54,7 @@ def _step(name: str, P: Any, A: Any, seed: int, spread: float) -> Problem:
     return pose(name, P + sp.diags_array(barrier), A, rng)
 
 
-def model(
-    n: int, m: int, kappa_H: float = 100.0, kappa_A: float = 100.0, seed: int = 0
-) -> Problem:
+def model(n: int, m: int, kappa_H: float = 100.0, kappa_A: float = 100.0, seed: int = 0) -> Problem:
     """A dense system with prescribed condition numbers, and H positive definite.
 
     H and A have random orthogonal factors, and singular values that fall geometrically from 1.

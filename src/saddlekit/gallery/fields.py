@@ -52,7 +52,7 @@ def tied(
     bottom, top = nodes[mesh.p[2] == 0], nodes[mesh.p[2] == height]
     ties = sp.kron(sp.eye_array(bodies), bottom, format="csr")
     ties -= sp.kron(sp.eye_array(bodies, k=-1), top, format="csr")
-    points = np.hstack([mesh.p + [[0], [0], [k * height]] for k in range(bodies)])
+    points = np.hstack([mesh.p + np.c_[[0, 0, k * height]] for k in range(bodies)])
     modes = fe.rigid_body_modes(points)
     return pose("tied", H, fe.componentwise(ties, 3), rng, block_size=3, near_nullspace=modes)
 
@@ -64,7 +64,7 @@ def magnetostatics(size: int, seed: int, *, contrast: float = 1.0, jitter: float
     permeability ``contrast``.
     """
     rng = np.random.default_rng(seed)
-    mesh = fe.box([fe.cells_across(size / 8, 3) + 1] * 3, rng, jitter)
+    mesh = fe.box([max(fe.cells_across(size, 3) // 2 + 1, 3)] * 3, rng, jitter)
     edges = skfem.Basis(mesh, skfem.ElementTetN0(), intorder=2)
     nodes = edges.with_element(fe.P1[3]())
     core = np.linalg.norm(fe.centroids(mesh) - 0.5, axis=0) < 0.25

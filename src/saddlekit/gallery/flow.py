@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ def sinkers(
 ) -> Problem:
     """Stokes flow round ``count`` balls whose viscosity is ``contrast`` times the fluid's.
 
-    H is the symmetric gradient's form, and the viscosity is constant on each cell.
+    H is the symmetric gradient's form, and the viscosity is constant on each cell. The loads
+    come from a random solution, scaled so that f is as large in the fluid as in the balls.
+    Loads that set a ball moving would leave a residual of 1e-9 from rounding alone.
     """
     rng = np.random.default_rng(seed)
     centres = rng.uniform(0.15, 0.85, (count, dim, 1))
@@ -34,7 +37,10 @@ def sinkers(
     viscosity = np.where(distance < 0.04 * dim, contrast, 1.0)[:, None]
     H = fe.elasticity(velocity, viscosity)
     modes = fe.rigid_body_modes(velocity.doflocs)
-    return _enclose("sinkers", H, velocity, pressure, rng, viscosity=viscosity, modes=modes)
+    p = _enclose("sinkers", H, velocity, pressure, rng, viscosity=viscosity, modes=modes)
+    x = rng.standard_normal(p.f.size) / p.H.diagonal()
+    y = rng.standard_normal(p.g.size) / p.A.max()
+    return replace(p, f=p.H @ x + p.A.T @ y, g=p.A @ x)
 
 
 def oseen(size: int, seed: int, *, viscosity: float = 0.02, jitter: float = 0.15) -> Problem:
@@ -90,5 +96,4 @@ def _enclose(
         block_size=len(points),
         near_nullspace=None if modes is None else modes[free],
         mass=fe.mass(pressure, 1 / viscosity),
-        source=1 / np.max(viscosity),  # so that g strains the fluid no more than f does
     )

@@ -76,11 +76,10 @@ def pose(
     block_size: int = 1,
     near_nullspace: Array | None = None,
     mass: Any = None,
-    source: float = 1.0,
 ) -> Problem:
     """Renumber assembled blocks by reverse Cuthill–McKee on K, and load them.
 
-    The loads excite every mode: f = ξ and g = ``source`` A η, for standard normal ξ and η.
+    The loads excite every mode: f = ξ and g = A η, for standard normal ξ and η.
     """
     H, A = sp.csr_array(H), sp.csr_array(A)
     n = H.shape[0]
@@ -98,7 +97,7 @@ def pose(
         A=A,
         C=None if C is None else _permuted(C, y, y),
         f=rng.standard_normal(n),
-        g=source * (A @ rng.standard_normal(n)),
+        g=A @ rng.standard_normal(n),
         block_size=block_size,
         near_nullspace=None if near_nullspace is None else near_nullspace[x],
         mass=None if mass is None else _permuted(mass, y, y),

@@ -1,0 +1,215 @@
+"""The process in which solves are timed: it reads jobs and answers them, one JSON line each.
+
+A job names an entrant, the pickled problems that it solves in turn, and a limit in seconds.
+An iteration that passes the limit is stopped by its convergence test. A set-up cannot be
+interrupted, so there an alarm ends the whole process. Memory is read from Linux's /proc.
+"""
+
+import ctypes
+import gc
+import json
+import os
+import pickle
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import recipes
+from contest import REPLY, Run
+from scipy.sparse.linalg import norm, spsolve
+
+import saddlekit
+from saddlekit.gallery import Problem
+
+GRACE = 0.5  # seconds past the limit, in which the convergence test may save a restart
+PATIENCE = 600  # seconds for any untimed stage, so that no rank waits for ever
+
+
+@lru_cache(maxsize=1)
+def load(path: str) -> Problem:
+    return pickle.loads(Path(path).read_bytes())
+
+
+def megabytes(field: str) -> float:
+    """Return this process's resident memory: VmRSS is the present and VmHWM the peak."""
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+class Meter:
+    """The time that a job has used, and the most memory that it has added."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.seconds, self.memory, self.baseline = limit, 0.0, 0.0, 0.0
+
+    @contextmanager
+    def running(self, barrier: Any = lambda: None) -> Iterator[None]:
+        gc.collect()
+        if not self.baseline:
+            ctypes.CDLL(None).malloc_trim(0)  # or pages freed earlier would be reused unseen
+            self.baseline = megabytes("VmRSS")
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        barrier()
+        left = max(self.limit - self.seconds, 0)
+        signal.setitimer(signal.ITIMER_REAL, left + GRACE)
+        start = time.perf_counter()
+        self.deadline = start + left
+        yield
+        barrier()
+        self.seconds += time.perf_counter() - start
+        signal.alarm(PATIENCE)
+        self.memory = max(self.memory, megabytes("VmHWM") - self.baseline)
+
+
+def verdict(residual: float) -> str:
+    return "ok" if residual <= recipes.RTOL else "failed"
+
+
+def on_scipy(entrant: str, paths: list[str], limit: float) -> Run:
+    """Solve one problem with saddlekit's scipy back end or with spsolve."""
+    p, meter = load(paths[0]), Meter(limit)
+    K, b = p.K.tocsc(), p.b
+    if entrant == "saddlekit":
+        solve = saddlekit.solve
+        hints = {"block_size": p.block_size, "near_nullspace": p.near_nullspace}
+        with meter.running():
+            result = solve(p.H, p.A, p.f, p.g, C=p.C, rtol=recipes.RTOL, **hints)
+        z, steps, note = result.z, result.iterations, str(result.method)
+    else:
+        with meter.running():
+            z, steps, note = spsolve(K, b), 1, ""
+    residual = float(np.linalg.norm(b - K @ z) / np.linalg.norm(b))
+    return Run(verdict(residual), meter.seconds, steps, residual, [meter.memory], note)
+
+
+def on_petsc(entrant: str, paths: list[str], limit: float) -> Run:
+    """Solve problems that differ in H's values and in the loads, with one KSP."""
+    from mpi4py import MPI
+    from petsc4py import PETSc
+
+    world, meter, p = MPI.COMM_WORLD, Meter(limit), load(paths[0])
+    ours = entrant == "saddlekit"
+    if recipes.needs_mass(entrant) and p.mass is None:
+        return Run("skipped")
+    if ours:
+        import_module("saddlekit.petsc")
+    options = recipes.options(entrant, world.size, 1e4 * norm(p.H, np.inf) / norm(p.A, np.inf) ** 2)
+
+    def overdue(*_: Any) -> int:
+        late = world.allreduce(time.perf_counter() > meter.deadline, MPI.LOR)
+        return PETSc.KSP.ConvergedReason.DIVERGED_MAX_IT if late else 0
+
+    steps, worst, kept = 0, 0.0, None
+    with options_database(options):
+        for path in paths:
+            K, b, mass = operands(load(path), entrant, nested=ours or "fieldsplit" in options)
+            if kept is None:
+                kept = K, mass
+                ksp = PETSc.KSP().create()
+                ksp.setOperators(K)
+                ksp.setFromOptions()
+                if not ours:
+                    ksp.addConvergenceTest(overdue)
+                if mass:
+                    ksp.getPC().setFieldSplitSchurPreType(
+                        PETSc.PC.FieldSplitSchurPreType.USER, mass
+                    )
+            else:
+                for new, old in zip((K, mass), kept, strict=True):
+                    overwrite(old, new)
+            z, r = b.duplicate(), b.duplicate()
+            # A peer whose own residual has drifted from the true one may go on from there.
+            for attempt in range(1 if ours else 3):
+                ksp.setInitialGuessNonzero(attempt > 0)
+                with meter.running(world.Barrier):
+                    ksp.solve(b, z)
+                steps += ksp.getIterationNumber()
+                K.mult(z, r)
+                r.axpy(-1, b)
+                residual = float(np.nan_to_num(r.norm() / b.norm(), nan=np.inf))
+                if residual <= recipes.RTOL or ksp.getConvergedReason() < 0:
+                    break
+            worst = max(worst, residual)
+            if worst > recipes.RTOL:
+                break
+    seconds = world.allreduce(meter.seconds, MPI.MAX)
+    status = "stopped" if worst > recipes.RTOL and seconds > limit else verdict(worst)
+    note = f"KSP reason {ksp.getConvergedReason()}"
+    if ours and status == "ok":
+        note = str(ksp.getPythonContext().result.method)
+    ksp.destroy()
+    return Run(status, seconds, steps, worst, world.allgather(meter.memory), note)
+
+
+def operands(p: Problem, entrant: str, nested: bool) -> tuple[Any, Any, Any]:
+    """Return K, b and, for a recipe that takes it, the mass matrix with the sign of −S."""
+    from petsc4py import PETSc
+
+    from saddlekit.gallery.distribute import aij
+
+    K, b = p.to_petsc()
+    mass = None
+    if recipes.needs_mass(entrant):
+        rows = -p.mass[p.subdomain(K.comm.rank, K.comm.size)[1]]
+        mass = aij(rows, rows.shape[0], K.comm)
+    return K if nested else K.convert("aij", PETSc.Mat()), b, mass
+
+
+def overwrite(old: Any, new: Any) -> None:
+    """Give a matrix new values on its pattern, as a Newton step does; in a nest, H alone."""
+    if old is None:
+        return
+    if old.getType() == "nest":
+        overwrite(old.getNestSubMatrix(0, 0), new.getNestSubMatrix(0, 0))
+    else:
+        new.copy(old, old.Structure.SAME_NONZERO_PATTERN)
+    old.assemble()
+
+
+@contextmanager
+def options_database(options: str) -> Iterator[None]:
+    from petsc4py import PETSc
+
+    database = PETSc.Options()
+    database.insertString(options)
+    yield
+    for key in database.getAll():
+        database.delValue(key)
+    PETSc.garbage_cleanup()
+
+
+def reply(run: Run) -> None:
+    """Answer in one write, so that no other output can break into the line."""
+    os.write(1, f"\n{REPLY}{json.dumps(asdict(run))}\n".encode())
+
+
+def serve(backend: str) -> None:
+    """Answer jobs until the input ends. An exception is answered too, and ends the process."""
+    solve, rank, share = on_scipy, 0, lambda line: line
+    if backend == "petsc":
+        from mpi4py.MPI import COMM_WORLD as world
+
+        solve, rank, share = on_petsc, world.rank, world.bcast
+    while line := share(sys.stdin.readline() if rank == 0 else None):
+        signal.alarm(PATIENCE)
+        try:
+            run = solve(**json.loads(line))
+        except Exception as error:
+            cause = traceback.format_exception_only(error.__cause__ or error)
+            reply(Run("error", note=" ".join("".join(cause).split())[:1000]))
+            raise
+        signal.alarm(0)
+        if rank == 0:
+            reply(run)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])
