@@ -89,14 +89,13 @@ def _mpi(comm: Any) -> Any:
 
 def _on_root(task: Callable[[], T], comm: Any) -> T | None:
     """Run a task on rank 0, which alone gets the result; every rank gets an InputError."""
-    result, failure = None, None
-    if comm.rank == 0:
-        try:
-            result = task()
-        except InputError as error:
-            failure = error
-    if message := comm.bcast(failure and str(failure)):
-        raise InputError(message) from failure
+    try:
+        result = task() if comm.rank == 0 else None
+    except InputError as error:
+        comm.bcast(str(error))
+        raise
+    if message := comm.bcast(None):
+        raise InputError(message)
     return result
 
 
