@@ -25,7 +25,8 @@ def darcy(size: int, seed: int, *, dim: int, sigma: float = 1.0, jitter: float =
     flux = skfem.Basis(mesh, flux_element(), intorder=2)
     pressure = flux.with_element(pressure_element())
     permeability = rng.lognormal(sigma=sigma, size=(mesh.nelements, 1))
-    H = skfem.BilinearForm(lambda u, v, _: dot(u, v) / permeability).assemble(flux)
+    cells = skfem.BilinearForm(lambda u, v, _: dot(u, v) / permeability).elemental(flux)
+    H = sp.csr_array((cells.data, cells.indices))  # keeps zeros, so σ does not move the pattern
     A = skfem.BilinearForm(lambda u, q, _: -u.div * q).assemble(flux, pressure)
     return pose("darcy", H, A, rng)
 
