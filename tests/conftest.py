@@ -61,6 +61,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [i for i in items if RANKS in rank_counts(i)]
 
 
+def pytest_sessionfinish(session):
+    """A selection may hold no test for this many ranks, which mpiexec would report as a crash."""
+    if RANKS > 1 and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
 def require_petsc():
     if not HAVE_PETSC:
         pytest.skip("needs petsc4py and mpi4py")
