@@ -26,15 +26,14 @@ def on_petsc() -> bool:
     from petsc4py import PETSc
 
     options = PETSc.Options()
-    defaults = {"ksp_type": "python", "ksp_python_type": "saddlekit.petsc.KSP", "ksp_rtol": RTOL}
-    for key, value in defaults.items():
-        if key not in options:
-            options[key] = value
+    if "ksp_type" not in options:
+        options.insertString("-ksp_type python -ksp_python_type saddlekit.petsc.KSP")
 
     K, b = gallery.stokes_mac_petsc(SIZE)
     PETSc.Sys.Print(f"3D Stokes, {b.size:,} unknowns, on PETSc with {K.comm.size} rank(s)")
     ksp = PETSc.KSP().create()
     ksp.setOperators(K)
+    ksp.setTolerances(rtol=RTOL)
     ksp.setFromOptions()
     z = b.duplicate()
     K.comm.barrier()
