@@ -1,0 +1,75 @@
+"""One call for one answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from saddlekit.api.solver import Solver
+from saddlekit.auto.plans import completed
+from saddlekit.errors import InputError
+from saddlekit.methods import gamma
+from saddlekit.methods.augmentation import Augmentation
+from saddlekit.methods.setup import Setup
+from saddlekit.options import AUTO
+from saddlekit.result import Estimate, Result
+
+
+def solve(
+    H: Any,
+    A: Any,
+    f: Any,
+    g: Any = None,
+    C: Any = None,
+    method: str = AUTO,
+    rtol: float = 1e-8,
+    **keywords: Any,
+) -> Result:
+    """Solve [H Aᵀ; A −C] [x; y] = [f; g], and verify the answer.
+
+    Keywords are those of `Solver` and of `Solver.solve`. Raises `InputError` for bad operands and
+    `ConvergenceError` if no answer could be verified.
+    """
+    return _once({"H": H, "A": A, "C": C}, (f, g), keywords | {"method": method, "rtol": rtol})
+
+
+def solve_assembled(K: Any, b: Any, multipliers: Any = None, **keywords: Any) -> Result:
+    """Solve K z = b for a saddle-point matrix in any order, with any signs and units.
+
+    `multipliers` are the indices of y in z, or a mask; without them the split is found.
+    """
+    return _once({"K": K, "multipliers": multipliers}, (b,), keywords)
+
+
+def _once(operands: dict[str, Any], b: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
+    extras = {k: keywords.pop(k) for k in ("guess", "transpose", "monitor") if k in keywords}
+    with Solver._prepared(operands, keywords) as solver:
+        return solver.solve(*b, **extras)
+
+
+def estimate_smin(
+    H: Any,
+    A: Any,
+    *,
+    form: str = "shifted",
+    rtol: float = 0.05,
+    max_steps: int = 300,
+    **keywords: Any,
+) -> Estimate:
+    """The smallest nonzero eigenvalue of W A H⁻¹ Aᵀ, from above; W is the identity unless given.
+
+    The form "plain" runs Lanczos on that matrix. The form "shifted" runs it through H + γ₀AᵀWA
+    for a large γ₀, takes a few steps, and allows a singular H. Lanczos stops when its residual
+    puts an eigenvalue within `rtol` of the estimate. Other keywords are those of `Solver`.
+    """
+    if max_steps < 1 or not 0 <= rtol < 1:
+        raise InputError("estimate_smin needs max_steps >= 1 and 0 <= rtol < 1")
+    weight = "identity" if keywords.get("W") is None else "user"
+    keywords = {"weight": weight, "method": "augmented", "smin_form": form} | keywords
+    with Solver._prepared({"H": H, "A": A}, keywords) as solver, np.errstate(all="ignore"):
+        engine = solver._engine
+        if not engine.system.symmetric:
+            raise InputError("estimate_smin needs a symmetric H")
+        setup = Setup(engine.backend, engine.system, completed(engine.facts, engine.options))
+        return gamma.estimate(Augmentation(setup), rtol, max_steps, accurately=True)

@@ -1,0 +1,1 @@
+"""The seam between the methods and the libraries: ranks, distributed matrices, back ends."""

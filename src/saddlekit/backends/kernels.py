@@ -1,0 +1,70 @@
+"""The compiled loop behind every sparse product and Gauss–Seidel sweep.
+
+It is compiled on the first import and cached on disk from then on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from saddlekit.backends.comm import Array
+
+MAX_WIDTH = 3
+
+
+def vector_type(dtype: Any, readonly: bool = True) -> Any:
+    """The numba type of a contiguous vector."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), 1, "C", readonly=readonly)
+
+
+def unsigned(indices: Array) -> Array:
+    """Indices as the kernels take them; unsigned ones need no test for wrapping round."""
+    return indices.astype(np.int32, copy=False).view(np.uint32)
+
+
+@cache
+def sweep(dtype: type, width: int) -> Callable[..., None]:
+    """The kernel ``out = base + scale · M x`` for `width` interleaved vectors, row by row.
+
+    An empty `base` counts as zero. With `x` and `out` the same array, this is Gauss–Seidel.
+    """
+    index, values, real = vector_type(np.uint32), vector_type(dtype), numba.from_dtype(dtype)
+    out_type = vector_type(dtype, readonly=False)
+    signature = numba.void(index, index, values, values, real, values, out_type, numba.boolean)
+
+    @numba.njit(signature, cache=True, fastmath={"contract"})
+    def kernel(
+        indptr: Array,
+        indices: Array,
+        data: Array,
+        x: Array,
+        scale: float,
+        base: Array,
+        out: Array,
+        backward: bool,
+    ) -> None:
+        n = indptr.size - 1
+        for step in range(n):
+            i = np.uint32(n - 1 - step if backward else step)
+            s0 = s1 = s2 = data.dtype.type(0)
+            for p in range(indptr[i], indptr[i + 1]):
+                a, j = data[p], np.uint32(indices[p] * width)
+                s0 += a * x[j]
+                if width > 1:
+                    s1 += a * x[j + 1]
+                if width > 2:
+                    s2 += a * x[j + 2]
+            sums = (s0, s1, s2)
+            for c in range(width):
+                k = np.uint32(i * width + c)
+                out[k] = base[k] + scale * sums[c] if base.size else scale * sums[c]
+
+    return kernel
+
+
+product = sweep(np.float64, 1)

@@ -1,0 +1,80 @@
+"""The PETSc options behind each kind of inner solver, given what PETSc was built with."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from petsc4py import PETSc
+
+from saddlekit.backends.seam import Inner
+from saddlekit.errors import InputError
+
+Recipe = dict[str, Any]
+_MUMPS_ORDERINGS = {"amd": 0, "amf": 2, "nd": 5, "qamd": 6, "auto": 7}
+
+
+@cache
+def has(package: str) -> bool:
+    """Whether PETSc was built with this package."""
+    return bool(PETSc.Sys.hasExternalPackage(package))
+
+
+def has_single_factors() -> bool:
+    """Whether MUMPS can factorise in single precision under a double-precision PETSc."""
+    return has("mumps") and PETSc.Sys.getVersion() >= (3, 25)
+
+
+def candidates(inner: Inner, ranks: int) -> list[Recipe]:
+    """The recipes for `inner`; each is tried if the one before it fails."""
+    if inner.kind == "hypre" and not has("hypre"):
+        raise InputError("this PETSc was built without hypre; use the inner solver amg or gamg")
+    if inner.kind != "direct":
+        return [boomeramg() if inner.kind == "hypre" else gamg()]
+    recipes = []
+    if inner.definite and ranks == 1 and inner.precision == "double" and has("suitesparse"):
+        recipes.append(_factor("cholesky", "cholmod"))
+    if has("mumps"):
+        return [*recipes, *(_mumps(inner, slack) for slack in (50, 500, 5000))]
+    if has("superlu_dist"):
+        return [*recipes, _factor("lu", "superlu_dist")]
+    lu = _factor("lu", "umfpack" if has("suitesparse") else "petsc")
+    if ranks > 1:
+        lu = {"pc_type": "redundant", **{f"redundant_{key}": value for key, value in lu.items()}}
+    return [*recipes, lu]
+
+
+def _factor(kind: str, package: str) -> Recipe:
+    return {"pc_type": kind, "pc_factor_mat_solver_type": package}
+
+
+def _mumps(inner: Inner, slack: int) -> Recipe:
+    """MUMPS, with `slack` per cent of extra work space for delayed pivots."""
+    recipe = _factor("cholesky" if inner.symmetric else "lu", "mumps")
+    recipe["mat_mumps_icntl_7"] = _MUMPS_ORDERINGS[inner.ordering]
+    recipe["mat_mumps_icntl_14"] = slack
+    if not inner.pivot:
+        recipe |= {"mat_mumps_cntl_1": 0.0, "mat_mumps_icntl_6": 0, "mat_mumps_icntl_8": 0}
+    if inner.precision == "single":
+        recipe["pc_precision"] = "single"
+    return recipe
+
+
+def boomeramg() -> Recipe:
+    """Classical multigrid with sparse coarse levels."""
+    settings = {"coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.4}
+    return {"pc_type": "hypre", **{f"pc_hypre_boomeramg_{k}": v for k, v in settings.items()}}
+
+
+def gamg() -> Recipe:
+    """Smoothed aggregation."""
+    return {"pc_type": "gamg", "pc_gamg_coarse_eq_limit": 200}
+
+
+def hierarchy(inner: Inner) -> Recipe:
+    """A multigrid PC that builds its levels and no smoothers."""
+    recipe = {"mg_levels_ksp_type": "preonly", "mg_levels_pc_type": "none"}
+    recipe |= {"mg_coarse_ksp_type": "preonly", "mg_coarse_pc_type": "none"}
+    if inner.near_nullspace is not None or not has("hypre"):
+        return recipe | gamg()
+    return recipe | {"pc_type": "hmg"} | {f"hmg_inner_{k}": v for k, v in boomeramg().items()}

@@ -1,0 +1,138 @@
+"""Inverses of the Schur complement S = A H⁻¹ B + C, or of something like it. D is diag(H)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.backends.seam import Operator
+from saddlekit.errors import InputError, SetupError
+from saddlekit.methods.setup import Setup
+from saddlekit.system.matching import dominant_columns, match
+from saddlekit.system.symmetry import is_symmetric
+
+EXPLICIT_LIMIT = 4000  # rows of a dense S, which every rank holds
+
+
+def explicit(setup: Setup, h_inverse: Operator) -> Operator:
+    """S itself, dense, from m solves with H. Dependent constraints get its pseudo-inverse."""
+    blocks, comm = setup.system.blocks, setup.system.comm
+    if blocks.m > EXPLICIT_LIMIT:
+        raise SetupError(
+            f"an explicit Schur complement needs m <= {EXPLICIT_LIMIT}, not {blocks.m}"
+        )
+    S, ids = _complement(setup, h_inverse), blocks.C.rows.ids
+    columns = np.empty((blocks.m, ids.size))
+    for j, column in enumerate(columns):
+        S((ids == j).astype(float), column)
+    weights = np.concatenate(comm.allgather(setup.system.s_diagonal)) ** -0.5
+    scaled = weights[:, None] * np.hstack(comm.allgather(columns)).T * weights
+    if not np.isfinite(scaled).all():
+        raise SetupError("the Schur complement is not finite")
+    U, values, Vt = scipy.linalg.svd(scaled)
+    kept = values > 1e-15 * blocks.m**0.5 * values[0]
+    first, second = U[:, kept].T * weights, (weights[:, None] * Vt[kept].T / values[kept])[ids]
+    return lambda b, out: np.dot(second, first @ np.concatenate(comm.allgather(b)), out=out)
+
+
+def exact(setup: Setup, h_inverse: Operator) -> Operator:
+    """An inner iteration on S, preconditioned by the user's S or by A D⁻¹ B + C."""
+    system = setup.system
+    preconditioner = (user if system.hints.S else selfp)(setup, h_inverse)
+    return setup.iteration("schur", "fgmres", _complement(setup, h_inverse), preconditioner)
+
+
+def selfp(setup: Setup, h_inverse: Operator | None = None) -> Operator:
+    """A D⁻¹ B + C, assembled."""
+    system, kind = setup.system, setup.options.s_solver
+    if kind == "jacobi" and system.symmetric and not setup.backend.overridden("s"):
+        return diagonal(setup)
+    blocks = system.blocks
+    S = setup.product(blocks.A, blocks.B.scaled(1 / system.h_diagonal), "A diag(H)⁻¹ Aᵀ") + blocks.C
+    return _solver(setup, S)
+
+
+def diagonal(setup: Setup, h_inverse: Operator | None = None) -> Operator:
+    """The diagonal of A D⁻¹ B + C."""
+    values = setup.system.s_diagonal
+    S = Matrix.from_diagonal(values, setup.system.blocks.C.rows)
+    return setup.inverse("s", S, "jacobi", symmetric=True)
+
+
+def lsc(setup: Setup, h_inverse: Operator) -> Operator:
+    """The weighted least-squares commutator L⁻¹ (A D⁻¹ H D⁻¹ B + C) L⁻¹, L = A D⁻¹ B + C."""
+    blocks, d = setup.system.blocks, setup.system.h_diagonal
+    l_inverse = selfp(setup)
+
+    def apply(b: Array, out: Array) -> None:
+        l_inverse(b, out)
+        middle = blocks.A.apply(blocks.H.apply(blocks.B.apply(out) / d) / d)
+        l_inverse(blocks.C.apply(out, middle, base=middle), out)
+
+    return apply
+
+
+def control(setup: Setup, h_inverse: Operator) -> Operator:
+    """F H₁⁻¹ Fᵀ, for A = [A₁ A₂] with A₁ a differential operator on states and A₂ on controls.
+
+    F is A₁ plus the diagonal that makes F H₁⁻¹ Fᵀ match A₂ H₂⁻¹ A₂ᵀ + C on smooth vectors. The
+    product then matches both terms of S where each dominates (Pearson and Wathen).
+    """
+    system = setup.system
+    H, A, C = system.blocks.H, system.blocks.A, system.blocks.C
+    weights = system.h_diagonal**-0.5
+    Q = dominant_columns(A, weights) or match(A, weights)
+    Qt = Q.transposed()
+    A1, H1 = A @ Qt, Q @ H @ Qt
+    ones, lumped = np.ones(A.rows.size), abs(H).apply(np.ones(H.rows.size))
+    controls = (Qt.lengths == 0) / np.where(lumped > 0, lumped, np.inf)
+    rest = abs(A).apply(controls * abs(system.blocks.B).apply(ones)) + abs(C).apply(ones)
+    signs = np.sign(A1.diagonal)
+    F = A1.scaled(signs).plus_diagonal(np.sqrt(rest * Q.apply(lumped)))
+    kind = setup.options.s_solver
+    symmetric = is_symmetric(F, np.abs(F.diagonal) ** -0.5)
+    f_inverse = setup.definite_inverse("s", F, kind, symmetric=symmetric)
+    ft_inverse = f_inverse
+    if not symmetric:
+        ft_inverse = setup.definite_inverse("st", F.transposed(), kind, symmetric=False)
+    middle = np.empty(ones.size)
+
+    def apply(b: Array, out: Array) -> None:
+        f_inverse(signs * b, out)
+        ft_inverse(H1.apply(out, middle), out)
+        out *= signs
+
+    return apply
+
+
+def user(setup: Setup, h_inverse: Operator) -> Operator:
+    """The caller's matrix."""
+    if setup.system.hints.S is None:
+        raise InputError("schur='user' needs the argument S, or a (2,2) block of its own in Pmat")
+    return _solver(setup, setup.system.hints.S)
+
+
+def _solver(setup: Setup, S: Matrix) -> Operator:
+    symmetric = setup.system.symmetric or is_symmetric(S, setup.system.s_diagonal**-0.5)
+    return setup.definite_inverse("s", S, setup.options.s_solver, symmetric=symmetric)
+
+
+def _complement(setup: Setup, h_inverse: Operator) -> Operator:
+    blocks = setup.system.blocks
+    x = np.empty(blocks.H.rows.size)
+
+    def apply(y: Array, out: Array) -> None:
+        h_inverse(blocks.B.apply(y), x)
+        blocks.C.apply(y, out, base=blocks.A.apply(x, out))
+
+    return apply
+
+
+APPROXIMATIONS: dict[str, Callable[[Setup, Operator], Operator]] = {
+    function.__name__: function
+    for function in (explicit, exact, selfp, diagonal, lsc, control, user)
+}

@@ -1,0 +1,84 @@
+"""Projected CG, which works in null(A) without a basis of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.backends.seam import Operator
+from saddlekit.errors import SaddleError
+from saddlekit.methods.approximations import selfp
+from saddlekit.methods.direct import factorised
+from saddlekit.methods.factorisation import block_inverse
+from saddlekit.methods.setup import Diagonal, Setup
+
+
+class NegativeCurvature(SaddleError):
+    """H is indefinite on null(A). K may still be regular, but CG does not apply."""
+
+
+def constraint_inverse(setup: Setup) -> Operator:
+    """The inverse of the constraint preconditioner [G B; A −C], with G = diag(H).
+
+    Through A G⁻¹ B + C it is cheaper but squares cond(A), which refinement must then win back.
+    """
+    system = setup.system
+    blocks, G = system.blocks, system.h_diagonal
+    if setup.options.projection == "normal":
+        return block_inverse("full", blocks, Diagonal(G), selfp(setup))
+    preconditioner = replace(blocks, H=Matrix.from_diagonal(G, blocks.H.rows))
+    return factorised(setup, "p", preconditioner, system.symmetric)
+
+
+def projected_cg(setup: Setup) -> Operator:
+    """CG on min ½ xᵀHx + ½ wᵀCw − fᵀx subject to A x − C w = g, whose multiplier y tends to w.
+
+    After each projection the part of the residual in range(Aᵀ) is moved into y. This is the
+    residual update of Gould, Hribar and Nocedal; it keeps rounding errors relative to what is left.
+    """
+    system, progress, limit = setup.system, setup.progress, setup.options.inner_max_it
+    blocks, comm, G, weights = system.blocks, system.comm, system.h_diagonal, system.scaling.left
+    H, C, project = blocks.H, blocks.C, constraint_inverse(setup)
+    residual, projected, direction = np.zeros((3, blocks.size))
+    (r, Ca), (d, v), (p, q) = map(blocks.parts, (residual, projected, direction))
+
+    def solve(b: Array, out: Array) -> None:
+        x, y = blocks.parts(out)
+        target = (progress.rtol * comm.norm(weights * b)) ** 2
+        project(b, out)
+        H.apply(x, r, -1.0, G * x)
+        a = np.zeros(y.size)  # y − w
+        Ca[:], direction[:], rho = 0, 0, 1.0
+        for _ in range(limit):
+            project(residual, projected)
+            y += v
+            np.multiply(G, d, out=r)
+            if C.nnz:
+                a += v
+                C.apply(a, Ca)
+            rho, before = float(comm.sum(r @ d + a @ Ca)), rho
+            if not rho > target:
+                return
+            direction[:] *= rho / before
+            p[:] += d
+            q[:] += a
+            Hp, Cq = H.apply(p), C.apply(q)
+            curvature, size = comm.sum([p @ Hp + q @ Cq, p @ (G * p)])
+            if curvature < -1e-10 * size:
+                raise NegativeCurvature(
+                    f"H is indefinite on null(A): pᵀHp = {curvature / size:.1e} pᵀGp"
+                )
+            if curvature <= 1e-15 * size:
+                return
+            alpha = rho / curvature
+            x += alpha * p
+            a -= alpha * q
+            r[:] -= alpha * Hp
+            Ca[:] -= alpha * Cq
+            progress.steps += 1
+        progress.capped += 1
+
+    return solve

@@ -1,0 +1,1 @@
+"""A fast V-cycle over a hierarchy that the back end's library builds."""

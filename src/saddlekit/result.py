@@ -1,0 +1,95 @@
+"""What a solve reports."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Reason(enum.StrEnum):
+    """Why a solve ended."""
+
+    RTOL = "converged_rtol"
+    ATOL = "converged_atol"
+    ROUNDING = "converged_rounding"
+    MAX_IT = "diverged_max_it"
+    STALLED = "diverged_stalled"
+    INCONSISTENT = "diverged_inconsistent"
+    NEGATIVE_CURVATURE = "diverged_negative_curvature"
+
+    @property
+    def converged(self) -> bool:
+        """Whether the answer was verified."""
+        return self.startswith("converged")
+
+
+class Choice(NamedTuple):
+    """One decision, and the ground for it."""
+
+    name: str
+    value: Any
+    why: str
+
+    def __str__(self) -> str:
+        value = f"{self.value:.3g}" if isinstance(self.value, float) else self.value
+        return f"{self.name}: {value}" + (f" ({self.why})" if self.why else "")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An estimate of s_min, the smallest nonzero eigenvalue of W A H⁻¹ Aᵀ, from above.
+
+    An eigenvalue lies between `lower` and `value`; `converged` says that this interval is as
+    narrow as was asked. If H is indefinite these are magnitudes, and `negative` is the magnitude
+    of the negative eigenvalue nearest to zero among those seen.
+    """
+
+    value: float
+    lower: float
+    steps: int
+    converged: bool
+    form: str
+    negative: float | None = None
+    vector: Any = field(default=None, repr=False, compare=False)  # a warm start for the next one
+
+
+@dataclass
+class Result:
+    """An answer, its verification, and how it was reached.
+
+    The vectors are numpy arrays for scipy operands and Vecs for PETSc operands.
+    """
+
+    x: Any = field(repr=False)
+    y: Any = field(repr=False)
+    z: Any = field(repr=False)
+    reason: Reason
+    message: str
+    iterations: int
+    residual: float  # ‖b − K z‖ / ‖b‖ in the caller's units
+    scaled_residual: float  # the same after equilibration
+    method: str
+    gamma: float | None = None
+    smin: Estimate | None = None
+    options: dict[str, Any] = field(default_factory=dict, repr=False)  # those that repeat the plan
+    choices: list[Choice] = field(default_factory=list, repr=False)
+    abandoned: list[str] = field(default_factory=list)  # what was tried first, and why it was left
+    notes: list[str] = field(default_factory=list)
+    null_modes: list[Any] = field(default_factory=list, repr=False)
+    rows: list[int] = field(default_factory=list)  # those that contradict each other
+    history: list[tuple[int, float]] = field(default_factory=list, repr=False)  # (step, residual)
+    setup_time: float = 0.0
+    solve_time: float = 0.0
+
+    @property
+    def converged(self) -> bool:
+        """Whether the answer was verified."""
+        return self.reason.converged
+
+    def summary(self) -> str:
+        """The outcome and every choice, a line each."""
+        lines = [self.message, *map(str, self.choices)]
+        lines += [f"abandoned: {text}" for text in self.abandoned]
+        lines += [f"note: {text}" for text in self.notes]
+        return "\n".join(lines)

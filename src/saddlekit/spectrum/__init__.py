@@ -1,0 +1,1 @@
+"""Lanczos, s_min and the ν-target rule."""

@@ -1,0 +1,1 @@
+"""The blocks of K; recognising, scaling and diagnosing them."""

@@ -1,0 +1,85 @@
+"""Finding the multipliers of an assembled K from its entries alone."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.system.symmetry import is_symmetric
+
+
+def find_multipliers(K: Matrix) -> tuple[Array, str]:
+    """Which owned rows are multipliers, and how that is known. There may be none."""
+    free = (K.lengths > 1) | (K.diagonal == 0)  # a fixed row says nothing, and goes with x
+    if K.comm.any((K.diagonal == 0) & (K.lengths > 0)):
+        return _by_diagonal(K, K.diagonal, free)
+    weights = free / np.sqrt(np.where(K.diagonal == 0, np.inf, np.abs(K.diagonal)))
+    if is_symmetric(K, weights):
+        return _by_diagonal(K, K.diagonal, free)
+    multipliers, how = _by_diagonal(K, K.diagonal * _symmetrising_signs(K), free)
+    return multipliers, how.replace("the diagonal", "the diagonal, once K is made symmetric")
+
+
+def _by_diagonal(K: Matrix, diagonal: Array, free: Array) -> tuple[Array, str]:
+    """The rows whose diagonal is zero or has the rarer sign, if they can form a block −C."""
+    comm, zero = K.comm, diagonal == 0
+    generic = K.rows.noise(0) + 2
+
+    def touches(group: Array) -> Array:
+        return K.apply(generic * group) != 0
+
+    near_zero = touches(zero)
+    voters = free & near_zero if comm.any(near_zero & ~zero) else free
+    primal_sign = -1 if comm.sum(np.sign(diagonal[voters]).sum()) < 0 else 1
+    opposite = free & (diagonal * primal_sign < 0)
+    groups = [(zero | opposite, "the signs on the diagonal")] if comm.any(opposite) else []
+    for group, how in [*groups, (zero, "the zeros on the diagonal")]:
+        clashing = zero & (near_zero if group is zero else touches(group))
+        if comm.any(clashing):  # an unknown with H_ii = 0 touches multipliers and nothing else
+            group = group & ~(clashing & ~touches(~group))
+            clashing = zero & group & touches(group)
+        if comm.any(group) and not comm.any(clashing):
+            return group, how
+    return np.zeros(K.rows.size, dtype=bool), "no split was found"
+
+
+def _symmetrising_signs(K: Matrix) -> Array:
+    """Row signs that turn each pair K_ij = −K_ji into an equal pair, and keep equal pairs so.
+
+    Each row has two copies in a graph, one for each sign. Equal pairs join like copies, opposite
+    pairs join unlike ones, and a connected component is then a consistent choice.
+    """
+    comm, own = K.comm, K.rows.size
+    transpose = K.transposed()
+    plus, minus = abs(K + transpose), abs(K + transpose * -1)
+    edges = []
+    for large, small in ((plus, minus), (minus, plus)):
+        pairs = large + small * -1e6
+        part = pairs.where(pairs.local.data > 0).local
+        part.resize(part.shape[1], part.shape[1])
+        edges.append(part)
+    count, component = connected_components(sp.block_array([edges, edges[::-1]]), directed=False)
+    component = component.reshape(2, -1).T
+
+    # Name each component by its lowest copy on any rank.
+    names = 2 * plus.labels[:, None] + np.arange(2)
+    while True:
+        lowest = np.full(count, 2 * K.rows.total)
+        np.minimum.at(lowest, component, names)
+        merged = plus.extend(plus.collect(lowest[component], np.minimum))
+        if not comm.any(merged != names):
+            break
+        names = merged
+
+    # Of a component and its mirror image, take the one that makes most of the diagonal positive.
+    signs = np.where(names[:own, 0] <= names[:own, 1], 1.0, -1.0)
+    family, member = np.unique(names[:own].min(axis=1), return_inverse=True)
+    votes = np.bincount(member, signs * np.sign(K.diagonal), family.size)
+    shared = np.isin(family, np.concatenate(comm.allgather(np.unique(names[own:]))))
+    for rank, (others, counts) in enumerate(comm.allgather((family[shared], votes[shared]))):
+        if rank != comm.rank:
+            votes[np.isin(family, others)] += counts[np.isin(others, family)]
+    return signs * np.where(votes < 0, -1, 1)[member]

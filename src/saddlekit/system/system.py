@@ -1,0 +1,135 @@
+"""A recognised system: the caller's K, and its standard form for the methods to work on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from saddlekit.backends.comm import Array, Comm, Layout
+from saddlekit.backends.seam import Operator
+from saddlekit.result import Choice
+from saddlekit.system.blocks import Blocks
+from saddlekit.system.scaling import Scaling
+from saddlekit.system.source import Hints, Source
+
+
+@dataclass(eq=False)
+class System:
+    """With F = diag(factors), the caller's K is F⁻¹ (blocks + lift), in the order [x; y].
+
+    The exception is an empty row, which has a diagonal entry in `blocks`. Units are the caller's.
+    """
+
+    source: Source
+    blocks: Blocks
+    scaling: Scaling  # of the blocks
+    hints: Hints
+    h_symmetric: bool
+    symmetric: bool
+    fixed: Array  # the local indices of rows that hold only a diagonal entry
+    empty: Array  # and of rows that hold nothing outside the columns of those
+    factors: Array | None = None
+    lift: Blocks | None = None  # the other entries in the columns of the fixed rows
+    modes: list[Array] = field(default_factory=list)  # orthonormal null vectors
+    left_modes: list[Array] = field(default_factory=list)  # orthonormal among weighted residuals
+    choices: list[Choice] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def comm(self) -> Comm:
+        return self.blocks.comm
+
+    @cached_property
+    def layout(self) -> Layout:
+        """How the rows of K are shared out."""
+        return Layout(self.comm, self.blocks.size)
+
+    @cached_property
+    def weights(self) -> Array:
+        """What turns a residual of the caller's K into one of the equilibrated K."""
+        return self.scaling.left if self.factors is None else self.scaling.left * self.factors
+
+    @cached_property
+    def h_diagonal(self) -> Array:
+        """diag(H), with something of the right size wherever that is not positive."""
+        scales = self.blocks.parts(1 / (self.scaling.left * self.scaling.right))[0]
+        return np.where(self.blocks.H.diagonal > 1e-8 * scales, self.blocks.H.diagonal, scales)
+
+    @cached_property
+    def s_diagonal(self) -> Array:
+        """The diagonal of A diag(H)⁻¹ Aᵀ + C, made positive likewise."""
+        blocks = self.blocks
+        if self.scaling.left is self.scaling.right and not self.comm.any(blocks.H.diagonal <= 0):
+            return blocks.parts(self.scaling.left)[1] ** -2
+        diagonal = blocks.A.squared().apply(1 / self.h_diagonal) + np.abs(blocks.C.diagonal)
+        return np.where(diagonal > 0, diagonal, 1)
+
+    def ordered(self, vector: Array) -> Array:
+        """A vector of the caller's, in the order [x; y]."""
+        return vector if self.source.order is None else vector[self.source.order]
+
+    def restored(self, z: Array) -> Array:
+        """A vector in the order [x; y], in the caller's order."""
+        if self.source.order is None:
+            return z
+        vector = np.empty_like(z)
+        vector[self.source.order] = z
+        return vector
+
+    def product(self, z: Array, out: Array | None = None) -> Array:
+        """The caller's K times `z`."""
+        if self.source.operator is None:
+            return self.source.blocks.apply(z, out)
+        out, result = np.empty(z.size) if out is None else out, np.empty(z.size)
+        self.source.operator(self.restored(z), result)
+        out[:] = self.ordered(result)
+        return out
+
+    def preconditioner(self, inverse: Operator) -> Operator:
+        """An inverse of the caller's K from one of the blocks."""
+        factors, lift, fixed = self.factors, self.lift, self.fixed
+        pivots = self.blocks.diagonal[fixed]
+
+        def apply(r: Array, out: Array) -> None:
+            if factors is not None:
+                r = r * factors
+            if lift is not None and self.comm.any(r[fixed]):
+                out[:] = 0
+                out[fixed] = r[fixed] / pivots
+                r = r - lift.apply(out)
+            inverse(r, out)
+
+        return apply
+
+    def remove_modes(self, z: Array) -> None:
+        """Make `z` orthogonal to the known null vectors."""
+        for mode in self.modes:
+            z -= self.comm.dot(mode, z) * mode
+
+    def name_rows(self, sizes: Array, most: int = 8) -> tuple[list[int], str]:
+        """The rows that carry most of `sizes`, in the caller's numbering, and a phrase for them."""
+        blocks = self.blocks
+        found = np.flatnonzero(sizes > 1e-3 * self.comm.max(sizes))
+        count = int(self.comm.sum(found.size))
+        found = found[np.argsort(-sizes[found], kind="stable")[:100]]
+        if self.source.assembled:
+            numbers = self.ordered(self.layout.ids)[found]
+        else:
+            numbers = np.concatenate([blocks.H.rows.ids, blocks.n + blocks.C.rows.ids])[found]
+        pairs = self.comm.allgather(
+            list(zip(-sizes[found].round(6), numbers.tolist(), strict=True))
+        )
+        rows = [row for _, row in sorted(pair for some in pairs for pair in some)][:100]
+        shown = sorted(rows[:most])
+        groups = {"K": shown}
+        if not self.source.assembled:
+            groups = {"H": [row for row in shown if row < blocks.n]}
+            groups["A"] = [row - blocks.n for row in shown if row >= blocks.n]
+        phrase = " and ".join(
+            f"row{'s' * (len(group) > 1)} {', '.join(map(str, group))} of {name}"
+            for name, group in groups.items()
+            if group
+        )
+        return sorted(rows), phrase + (f" and {count - most} more" if count > most else "")
