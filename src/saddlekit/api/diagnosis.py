@@ -29,6 +29,8 @@ class Diagnosis:
     recognised: list[Choice] = field(default_factory=list)
     method: str | None = None
     plan: list[Choice] = field(default_factory=list)  # what a solve would try first
+    factor_seconds: float | None = None  # a factorisation of K, within a factor of about three
+    factor_megabytes: float | None = None  # on all ranks together
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)  # those that are dependent or contradictory
@@ -74,6 +76,8 @@ def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) 
     report.symmetric, report.recognised = system.symmetric, system.choices
     report.multipliers = blocks.parts(system.ordered(system.layout.ids))[1]
     report.notes = list(system.notes)
+    report.factor_seconds = facts.fill.flops / facts.flop_rate
+    report.factor_megabytes = facts.fill.entries * 12e-6
     plan = next(plans(facts, engine.options))
     report.method, report.plan = plan.options.method, plan_choices(plan, engine.options)
     if count := system.comm.count(blocks.H.diagonal <= 0):

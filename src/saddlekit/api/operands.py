@@ -1,4 +1,4 @@
-"""Reading operands into a `Source`. This reader takes numpy and scipy; a subclass takes PETSc."""
+"""Putting operands together into a `Source`."""
 
 from __future__ import annotations
 
@@ -7,139 +7,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator
 
+from saddlekit.api.arrays import ArrayReader, real_array
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.backends.matrix import Matrix
-from saddlekit.backends.scipy import as_linear_operator
-from saddlekit.backends.seam import Backend, Operator
+from saddlekit.backends.seam import Operator
 from saddlekit.errors import InputError
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.modes import orthonormal
 from saddlekit.system.recognise import with_split
-from saddlekit.system.source import Hints, Source, check_vector, checked
+from saddlekit.system.source import Hints, Source
 
 HINTS = ("S", "W", "Z", "block_size", "near_nullspace", "nullspace")
 
 
-def real_array(values: Any, name: str) -> Array:
-    """`values` as an array of real numbers, of whatever precision."""
-    try:
-        array = np.asarray(values.toarray() if sp.issparse(values) else values)
-        array = array.astype(float) if array.dtype == object and array.ndim else array
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of real numbers: {error}") from None
-    if array.dtype.kind == "c":
-        at = ", ".join(map(str, np.unravel_index(np.argmax(array.imag != 0), array.shape)))
-        raise InputError(f"{name} is complex, as in {name}[{at}]; saddlekit solves real systems")
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} is {type(values).__name__}, not an array of real numbers")
-    return array
-
-
-class Reader:
-    """Copies and checks operands, so that the caller's own are never touched again."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self.comm = backend, backend.comm
-
-    def matrix(self, M: Any, name: str, rows: Layout | None, cols: Layout | None) -> Matrix:
-        """`M` with these layouts; a missing one is taken from M."""
-        if self.is_matrix_free(M):
-            raise InputError(f"{name} has no entries to read; pass an approximation of it as P")
-        if not sp.issparse(M):
-            M = real_array(M, name)
-            M = M.reshape(0, cols.total) if M.shape == (0,) and cols else np.atleast_2d(M)
-        elif M.dtype.kind == "c":
-            entries = sp.coo_array(M)
-            at = [int(c[np.argmax(entries.data.imag != 0)]) for c in entries.coords if c.size]
-            raise InputError(f"{name} is complex, as in {name}{at}; saddlekit solves real systems")
-        if M.ndim != 2:
-            raise InputError(f"{name} has shape {M.shape}, and should be a matrix")
-        if max(*M.shape, M.size) >= 2**31:
-            raise InputError(f"{name} is too large for one rank: the limit is 2**31 - 1 entries")
-        rows, cols = self.layouts(M.shape, M.shape, name, rows, cols)
-        part = sp.csr_array(M.astype(float, copy=False), copy=True)
-        part.sum_duplicates()
-        return checked(Matrix.from_rows(part.data, part.indices, part.indptr, rows, cols), name)
-
-    def layouts(
-        self, shape: Any, local: Any, name: str, rows: Layout | None, cols: Layout | None
-    ) -> tuple[Layout, Layout]:
-        """The layouts of a matrix of this global and local shape, checked against those given."""
-        wanted = [
-            shape[i] if given is None else given.total for i, given in enumerate((rows, cols))
-        ]
-        if list(shape) != wanted:
-            flipped = rows is None and cols is not None and shape[0] == cols.total
-            raise InputError(
-                f"{name} is {shape[0]}×{shape[1]}, and should be {wanted[0]}×{wanted[1]}"
-                + ("; is it transposed?" if flipped else "")
-            )
-        if rows is not None and self.comm.any(local[0] != rows.size):
-            raise InputError(f"the ranks own other rows of {name} than of the blocks beside it")
-        return rows or Layout(self.comm, local[0]), cols or Layout(self.comm, local[1])
-
-    def square(self, M: Any, name: str) -> Matrix:
-        """`M`, with its columns shared out like its rows."""
-        matrix = self.matrix(M, name, None, None)
-        rows, cols = matrix.rows, matrix.cols
-        if rows.total != cols.total:
-            raise InputError(f"{name} is {rows.total}×{cols.total}, and should be square")
-        if not np.array_equal(rows.starts, cols.starts):
-            return self.matrix(M, name, rows, rows)
-        return Matrix(matrix.local, rows, rows, matrix.ghosts)
-
-    def vector(self, values: Any, layout: Layout, name: str) -> Array:
-        """This rank's part of a vector; None stands for zero."""
-        with self.comm.together():
-            array = np.zeros(layout.size) if values is None else self.array(values, name)
-            if sum(length != 1 for length in array.shape) > 1:
-                raise InputError(f"{name} has shape {array.shape}, and should be one vector")
-        return check_vector(array.astype(float).ravel(), layout, name)
-
-    def columns(self, values: Any, layout: Layout, name: str) -> Array:
-        """This rank's rows of a few vectors, given as the columns of an array."""
-        with self.comm.together():
-            array = real_array(values, name).astype(float)
-        return check_vector(array[:, None] if array.ndim == 1 else array, layout, name)
-
-    def array(self, values: Any, name: str) -> Array:
-        return real_array(values, name)
-
-    def wrap(self, values: Array) -> Any:
-        """A vector of the caller's kind."""
-        return values
-
-    def wrap_preconditioner(self, apply: Operator, transpose: Operator, size: int) -> Any:
-        """A preconditioner of the caller's kind."""
-        return as_linear_operator(apply, size, transpose)
-
-    def is_matrix_free(self, M: Any) -> bool:
-        return isinstance(M, LinearOperator)
-
-    def operator(self, M: Any, layout: Layout, name: str) -> tuple[Operator, Operator]:
-        """The products with a matrix-free M and with its transpose."""
-        self.layouts(M.shape, M.shape, name, layout, layout)
-        return (
-            lambda v, out: np.copyto(out, M.matvec(v)),
-            lambda v, out: np.copyto(out, M.rmatvec(v)),
-        )
-
-    def indices(self, multipliers: Any, layout: Layout) -> Array:
-        """Which owned rows are multipliers: from a mask, or from global indices."""
-        with self.comm.together():
-            given = self.array(multipliers, "multipliers").ravel()
-            if given.dtype == bool:
-                if given.size != layout.size:
-                    raise InputError(f"the mask of multipliers should have {layout.size} entries")
-                mask = given
-            elif ((given < 0) | (given >= layout.total) | (given % 1 != 0)).any():
-                raise InputError(f"multipliers must be row numbers from 0 to {layout.total - 1}")
-            else:
-                mask = np.isin(layout.ids, given)
-        return mask
+class Reader(ArrayReader):
+    """Reads whole systems. This reader takes numpy and scipy operands; a subclass takes PETSc's."""
 
     def blocks(self, operands: dict[str, Any], before: Source | None = None) -> Source:
         """The system with blocks H, A and C; a block that is not among `operands` is as before."""
@@ -229,9 +112,6 @@ class Reader:
         if "W" in hints and self.comm.any(hints["W"].diagonal <= 0):
             raise InputError("W must be positive definite, and its diagonal is not positive")
         return replace(source, hints=replace(source.hints, **hints))
-
-    def is_vector(self, value: Any) -> bool:
-        return not sp.issparse(value) and real_array(value, "W").ndim == 1
 
 
 def _starts(matrix: Matrix) -> tuple[Array, Array]:

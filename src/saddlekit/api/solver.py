@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from saddlekit.api.operands import HINTS, Reader
-from saddlekit.backends.comm import Array
+from saddlekit.backends.comm import Array, Comm
 from saddlekit.backends.scipy import ScipyBackend
+from saddlekit.backends.seam import Backend
 from saddlekit.errors import ConvergenceError, InputError
 from saddlekit.options import AUTO, Options
 from saddlekit.result import Result
@@ -125,7 +126,7 @@ class Solver:
         operands |= {name: keywords.pop(name) for name in ("P", *HINTS) if name in keywords}
         self._is_assembled = "K" in operands
         first = operands["K" if self._is_assembled else "H"]
-        self._reader = _reader_for(first, keywords.pop("backend", None), keywords.pop("prefix", ""))
+        self._reader = reader_for(first, keywords.pop("backend", None), keywords.pop("prefix", ""))
         backend = self._reader.backend
         given = {k: v for k, v in keywords.items() if not (isinstance(v, str) and v == AUTO)}
         Options.from_keywords(keywords)
@@ -168,12 +169,15 @@ class Solver:
         return replace(result, null_modes=list(map(wrap, result.null_modes)), **vectors)
 
 
-def _reader_for(matrix: Any, backend: str | None, prefix: str) -> Reader:
+def reader_for(operand: Any, backend: Backend | str | None = None, prefix: str = "") -> Reader:
+    """The reader, and with it the back end, that suits this matrix or vector."""
+    if isinstance(getattr(backend, "comm", None), Comm):
+        return Reader(cast(Backend, backend))
     PETSc = sys.modules.get("petsc4py.PETSc")
-    is_mat = PETSc is not None and isinstance(matrix, PETSc.Mat)
+    native = PETSc is not None and isinstance(operand, PETSc.Mat | PETSc.Vec)
     if backend not in (None, AUTO, "scipy", "petsc"):
         raise InputError(f"backend is {backend!r}; it takes scipy or petsc")
-    if not is_mat and backend != "petsc":
+    if not native and backend != "petsc":
         return Reader(ScipyBackend())
     if backend == "scipy":
         raise InputError("PETSc operands run on PETSc; pass scipy matrices for the scipy back end")
@@ -182,8 +186,8 @@ def _reader_for(matrix: Any, backend: str | None, prefix: str) -> Reader:
         from saddlekit.backends.petsc import PetscBackend
     except ImportError as error:
         raise InputError(f"the PETSc back end needs petsc4py: {error}") from error
-    if not is_mat:
+    if not native:
         return Reader(PetscBackend.serial(prefix))
-    if not matrix:
-        raise InputError("the matrix has not been created, or has been destroyed")
-    return PetscReader(PetscBackend(matrix.getComm(), prefix))
+    if not operand:
+        raise InputError("a PETSc operand has not been created, or has been destroyed")
+    return PetscReader(PetscBackend(operand.getComm(), prefix))

@@ -11,7 +11,7 @@ from saddlekit.backends.matrix import Matrix
 from saddlekit.result import Choice
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.modes import find_modes
-from saddlekit.system.scaling import equilibrate
+from saddlekit.system.scaling import corrected, symmetric_scaling
 from saddlekit.system.source import Hints, Source, is_triangular, one_triangle
 from saddlekit.system.split import find_multipliers
 from saddlekit.system.symmetry import row_factors
@@ -26,7 +26,7 @@ def recognise(source: Source, triangular: bool = False) -> System:
     blocks, lift = _without_columns(raw, fixed)
     empty = blocks.lengths == 0
 
-    scaling = equilibrate(blocks)
+    scaling = symmetric_scaling(blocks, fixed)
     factors, h_symmetric, coupled = row_factors(blocks, scaling.right, fixed)
     if not triangular:
         _refuse_triangles(raw, blocks, h_symmetric and coupled)
@@ -34,11 +34,9 @@ def recognise(source: Source, triangular: bool = False) -> System:
     if changed:
         blocks, lift = blocks.scaled_rows(factors), lift and lift.scaled_rows(factors)
         if comm.any(np.abs(factors) != 1):
-            scaling = equilibrate(blocks)
+            scaling = symmetric_scaling(blocks, fixed)
     symmetric = h_symmetric and coupled
-    if symmetric and scaling.left is not scaling.right:
-        mean = np.sqrt(scaling.left * scaling.right)
-        scaling = scaling._replace(left=mean, right=mean.copy())
+    scaling = corrected(blocks, scaling, symmetric)
     if comm.any(empty):
         blocks = blocks.plus_diagonal(empty / (scaling.left * scaling.right))
 

@@ -1,7 +1,7 @@
 """Equilibration: row and column weights under which K does not depend on the caller's units.
 
 K itself is not rescaled. The weights set the norm in which we iterate and verify, and scale the
-matrices that are factorised.
+matrices that are factorised. A row's *scale* is the inverse square of its weight.
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saddlekit.backends.comm import Array
+from saddlekit.backends.comm import Array, Comm
 from saddlekit.system.blocks import Blocks
 
-_LARGE = 100  # an entry of the scaled K that calls for more than the natural weights
+_WIDE = 1e8  # a range of diag(H) beyond which its ends may be noise, barriers or penalties
+_LARGE = 100  # an entry of the scaled K that calls for Ruiz's iteration
+NATURAL = "by the diagonals of H and A diag(H)⁻¹ Aᵀ + C"
 
 
 class Scaling(NamedTuple):
@@ -25,41 +27,68 @@ class Scaling(NamedTuple):
     description: str
 
 
-def equilibrate(blocks: Blocks) -> Scaling:
+def symmetric_scaling(blocks: Blocks, fixed: Array) -> Scaling:
     """Weights from the diagonals of H and of A diag(H)⁻¹ Aᵀ + C, corrected where those mislead."""
-    scales = np.abs(blocks.diagonal)
-    x, y = blocks.parts(scales)
-    y += blocks.A.squared().apply(_reciprocal(x))
-    complete = not blocks.comm.any((scales == 0) & (blocks.lengths > 0))
-    if not complete:
-        _spread(blocks, scales)
-    for part in (x, y):  # an empty row has no units of its own
-        total, count = blocks.comm.sum([np.log(part[part > 0]).sum(), np.count_nonzero(part)])
-        part[part == 0] = np.exp(total / max(count, 1))
+    comm, scales, stiff = blocks.comm, np.abs(blocks.diagonal), fixed.copy()
+    (x, y), free = blocks.parts(scales), ~blocks.parts(fixed)[0]
+    ends = comm.allgather((x.min(initial=np.inf, where=free), x.max(initial=0, where=free)))
+    lowest, highest = min(low for low, _ in ends), max(high for _, high in ends)
+    natural = highest < _WIDE * lowest
+    if not natural:
+        x[:], penalised = _balanced(blocks, free)
+        blocks.parts(stiff)[0][penalised] = True
+    y += blocks.A.squared().apply(1 / x)
+    if comm.any(y == 0):  # an empty row has no units of its own
+        y[y == 0] = _quartile(comm, y)
     weights = 1 / np.sqrt(scales)
-
-    u = weights * blocks.noise(1)
-    coupling = np.abs(weights * (blocks.apply(u) - blocks.diagonal * u))
-    stiff = (coupling < 1e-9) & (np.abs(blocks.diagonal) > 0.5 * scales)
-    if complete and not blocks.comm.any(coupling > _LARGE):
-        return Scaling(weights, weights, stiff, "by the diagonals of H and A diag(H)⁻¹ Aᵀ + C")
-    return Scaling(*_ruiz(blocks, weights), stiff, "by the diagonals, then Ruiz's iteration")
+    return Scaling(weights, weights, stiff, NATURAL if natural else "by balancing H against A")
 
 
-def _reciprocal(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros(values.size), where=values > 0)
+def corrected(blocks: Blocks, scaling: Scaling, symmetric: bool) -> Scaling:
+    """`scaling`, after Ruiz's iteration if it leaves a large entry in K."""
+    weights = scaling.right
+    if not blocks.comm.any(np.abs(weights * blocks.apply(weights * blocks.noise(1))) > _LARGE):
+        return scaling
+    left, right = _ruiz(blocks, weights)
+    if symmetric:
+        left = right = np.sqrt(left * right)
+    return Scaling(left, right, scaling.stiff, f"{scaling.description}, then Ruiz's iteration")
 
 
-def _spread(blocks: Blocks, scales: Array) -> None:
-    """Give the rows that lack a scale the one that their neighbours imply."""
-    if not blocks.comm.any(scales):
-        blocks.parts(scales)[0][:] = 1
-    squares = blocks.K.squared()
-    for _ in range(10):
-        unknown = scales == 0
-        scales[unknown] = squares.apply(_reciprocal(scales))[unknown]
-        if not blocks.comm.any(scales[unknown]):
+def _balanced(blocks: Blocks, free: Array) -> tuple[Array, Array]:
+    """Scales for x when diag(H) cannot be taken at its word, and the rows with a penalty.
+
+    A tiny H_ii may be the unit of x_i, or may mean nothing because a constraint holds x_i. So
+    small entries start from a typical one, and Sinkhorn's iteration lowers them as far as the
+    rest of their rows allows.
+    """
+    comm, H, own = blocks.comm, blocks.H, np.abs(blocks.H.diagonal)
+    typical = _quartile(comm, own[free])
+    root = np.where(own > 0, own, typical) ** -0.5
+    coupling = H.scaled(root, root).squared().apply(np.ones(own.size)) - 1
+    alone = (np.abs(coupling) < 1e-6) & (own > 0)
+    penalised = alone & (H.lengths > 1)
+    typical = _quartile(comm, own[free & ~penalised]) if comm.any(free & ~penalised) else typical
+    penalised = alone & (own > typical)
+
+    start = np.where(free, np.maximum(own, typical), own)
+    root = start**-0.5
+    H2, A2 = H.scaled(root, root).squared(), blocks.A.scaled(None, root).squared()
+    x, least, c = np.ones(own.size), own / start, np.abs(blocks.C.diagonal)
+    for _ in range(60):
+        y = A2.apply(1 / x) + c
+        row = H2.apply(1 / x) + A2.apply_transpose(1 / np.where(y > 0, y, np.inf))
+        x, before = np.where(row > 0, np.clip(np.sqrt(x * row), least, 1), x), x
+        if not comm.any(x < 0.9 * before):
             break
+    return x * start, penalised
+
+
+def _quartile(comm: Comm, values: Array) -> float:
+    """The upper quartile of the positive values within a factor of two, or 1 if there are none."""
+    counts = comm.sum(np.bincount(np.frexp(values[values > 0])[1] + 1074, minlength=2100))
+    below = np.cumsum(counts)
+    return 2.0 ** (int(np.searchsorted(below, 0.75 * below[-1])) - 1075) if below[-1] else 1.0
 
 
 def _ruiz(blocks: Blocks, weights: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from saddlekit.backends.comm import Array, Comm, Layout
 from saddlekit.backends.seam import Operator
 from saddlekit.result import Choice
 from saddlekit.system.blocks import Blocks
-from saddlekit.system.scaling import Scaling
+from saddlekit.system.scaling import NATURAL, Scaling
 from saddlekit.system.source import Hints, Source
 
 
@@ -55,13 +55,13 @@ class System:
     def h_diagonal(self) -> Array:
         """diag(H), with something of the right size wherever that is not positive."""
         scales = self.blocks.parts(1 / (self.scaling.left * self.scaling.right))[0]
-        return np.where(self.blocks.H.diagonal > 1e-8 * scales, self.blocks.H.diagonal, scales)
+        return np.where(self.blocks.H.diagonal > 1e-13 * scales, self.blocks.H.diagonal, scales)
 
     @cached_property
     def s_diagonal(self) -> Array:
         """The diagonal of A diag(H)⁻¹ Aᵀ + C, made positive likewise."""
         blocks = self.blocks
-        if self.scaling.left is self.scaling.right and not self.comm.any(blocks.H.diagonal <= 0):
+        if self.scaling.description == NATURAL and not self.comm.any(blocks.H.diagonal <= 0):
             return blocks.parts(self.scaling.left)[1] ** -2
         diagonal = blocks.A.squared().apply(1 / self.h_diagonal) + np.abs(blocks.C.diagonal)
         return np.where(diagonal > 0, diagonal, 1)
