@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -60,12 +59,12 @@ def fits(facts: Facts, options: Options) -> bool:
     return facts.fill.entries * 12e-6 / facts.ranks < memory
 
 
-def patience(facts: Facts, options: Options) -> float:
-    """The number of outer steps that take about as long as factorising K."""
-    if not fits(facts, options):
-        return math.inf
-    factorisation = facts.fill.flops / facts.flop_rate + 1.5e-8 * facts.fill.entries
-    return max(60.0, factorisation / (2e-9 * facts.nnz + 2e-8 * (facts.n + facts.m)))
+def factorises(options: Options) -> bool:
+    """Whether a plan with these options holds a sparse factorisation."""
+    return options.method in ("direct", "nullspace") or "direct" in (
+        options.h_solver,
+        options.s_solver,
+    )
 
 
 _STURDY = {"regularise": True, "pivoting": True, "precision": "double", "projection": "augmented"}
@@ -156,7 +155,7 @@ def completed(facts: Facts, options: Options) -> Options:
             options = options.with_defaults(projection="augmented", s_solver="direct")
 
     solvers = {options.h_solver, options.s_solver}
-    factors = "direct" in solvers or options.method in ("direct", "nullspace")
+    factors = factorises(options)
     if factors and options.ordering == AUTO:
         planar = small or facts.fill.planar
         options = replace(

@@ -15,6 +15,7 @@ import numpy as np
 from saddlekit.backends.comm import Array
 
 MAX_WIDTH = 3
+_ONE = np.uint64(1)
 
 
 def vector_type(dtype: Any, readonly: bool = True) -> Any:
@@ -37,7 +38,7 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
     out_type = vector_type(dtype, readonly=False)
     signature = numba.void(index, index, values, values, real, values, out_type, numba.boolean)
 
-    @numba.njit(signature, cache=True, fastmath={"contract"})
+    @numba.njit(signature, cache=True)
     def kernel(
         indptr: Array,
         indices: Array,
@@ -52,13 +53,19 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
         for step in range(n):
             i = np.uint32(n - 1 - step if backward else step)
             s0 = s1 = s2 = data.dtype.type(0)
-            for p in range(indptr[i], indptr[i + 1]):
+            p, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
+            if width == 1:  # two at a time, so that short rows mispredict less
+                while p + _ONE < end:
+                    s0 += data[p] * x[indices[p]] + data[p + _ONE] * x[indices[p + _ONE]]
+                    p += _ONE + _ONE
+            while p < end:
                 a, j = data[p], np.uint32(indices[p] * width)
                 s0 += a * x[j]
                 if width > 1:
                     s1 += a * x[j + 1]
                 if width > 2:
                     s2 += a * x[j + 2]
+                p += _ONE
             sums = (s0, s1, s2)
             for c in range(width):
                 k = np.uint32(i * width + c)
@@ -67,4 +74,6 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
     return kernel
 
 
-product = sweep(np.float64, 1)
+for _dtype in (np.float32, np.float64):  # loaded now, so that no solve waits for them
+    for _width in range(1, MAX_WIDTH + 1):
+        sweep(_dtype, _width)

@@ -141,11 +141,18 @@ class Matrix:
         return extended[: self.cols.size]
 
     def apply(
-        self, x: Array, out: Array | None = None, scale: float = 1.0, base: Array = _NOTHING
+        self,
+        x: Array,
+        out: Array | None = None,
+        scale: float = 1.0,
+        base: Array = _NOTHING,
+        width: int = 1,
     ) -> Array:
-        """``base + scale · M x``, written into `out` if that is given."""
-        out = np.empty(self.rows.size) if out is None else out
-        kernels.product(*self._arrays, self.extend(x), scale, base, out, False)
+        """``base + scale · M x`` for `width` interleaved vectors, written into `out` if given."""
+        out = np.empty(self.rows.size * width) if out is None else out
+        if self.comm.size > 1:
+            x = self.extend(x.reshape(-1, width)).ravel()
+        kernels.sweep(np.float64, width)(*self._arrays, x, scale, base, out, False)
         return out
 
     def times(self, x: Array) -> Array:

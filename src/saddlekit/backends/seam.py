@@ -23,7 +23,8 @@ class Inverse(Protocol):
 
     A factorisation also takes ``transpose=True``. One that has seen that its matrix is singular
     has a true attribute `singular`, and one that iterates counts in `capped` the solves that
-    stopped at their step limit.
+    stopped at their step limit. One that has found a compact form of its matrix offers `product`,
+    with the arguments of `Matrix.apply`.
     """
 
     description: str
@@ -55,6 +56,7 @@ class Krylov:
     rtol: float
     max_it: int
     restart: int = 100
+    careful: bool = True  # orthogonalise twice where needed, which matters if steps are few
 
 
 class Backend(Protocol):

@@ -12,7 +12,7 @@ from saddlekit.backends.seam import Operator
 from saddlekit.errors import SaddleError
 from saddlekit.methods.approximations import selfp
 from saddlekit.methods.direct import factorised
-from saddlekit.methods.factorisation import block_inverse
+from saddlekit.methods.factorisation import BlockInverse
 from saddlekit.methods.setup import Diagonal, Setup
 
 
@@ -28,7 +28,7 @@ def constraint_inverse(setup: Setup) -> Operator:
     system = setup.system
     blocks, G = system.blocks, system.h_diagonal
     if setup.options.projection == "normal":
-        return block_inverse("full", blocks, Diagonal(G), selfp(setup))
+        return BlockInverse("full", blocks, Diagonal(G), selfp(setup))
     preconditioner = replace(blocks, H=Matrix.from_diagonal(G, blocks.H.rows))
     return factorised(setup, "p", preconditioner, system.symmetric)
 

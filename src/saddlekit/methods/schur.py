@@ -7,7 +7,7 @@ import numpy as np
 from saddlekit.backends.seam import Inverse
 from saddlekit.errors import SetupError
 from saddlekit.methods.approximations import APPROXIMATIONS
-from saddlekit.methods.factorisation import block_inverse
+from saddlekit.methods.factorisation import BlockInverse
 from saddlekit.methods.setup import Method, Setup
 
 
@@ -16,15 +16,19 @@ def schur(setup: Setup) -> Method:
     system, options = setup.system, setup.options
     h_inverse = leading_inverse(setup)
     s_inverse = APPROXIMATIONS[options.schur](setup, h_inverse) if system.blocks.m else h_inverse
-    kind = options.fact_type if system.blocks.m else "diag"
+    kind = options.fact_type
+    h_product = None if system.hints.H else getattr(h_inverse, "product", None)
+    inverse = BlockInverse(kind, system.blocks, h_inverse, s_inverse, h_product)
     diagonal = system.blocks.H.nnz <= system.blocks.n
     exact_s = options.schur in ("explicit", "exact") or (
         diagonal and options.schur == "selfp" and options.s_solver == "direct"
     )
     return Method(
-        block_inverse(kind, system.blocks, h_inverse, s_inverse),
+        inverse,
+        product=inverse.product,
         exact=kind == "full" and exact_s and (diagonal or options.h_solver == "direct"),
         definite=options.fact_type == "diag",
+        cheap="direct" not in (options.h_solver, options.s_solver) and options.schur != "exact",
     )
 
 

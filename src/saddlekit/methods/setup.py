@@ -50,6 +50,7 @@ class Progress:
     """What the inner iterations are asked for, and what they have spent."""
 
     rtol: float
+    weights: Array | None = None  # of the rows, in the norm that counts; None for the equilibrated
     steps: int = 0
     capped: int = 0
 
@@ -142,3 +143,5 @@ class Method:
     apply: Operator
     exact: bool = False  # near enough to K⁻¹ for plain iterative refinement
     definite: bool = False  # symmetric positive definite, as MINRES needs
+    cheap: bool = False  # a step costs no more than a few products with K
+    product: Operator | None = None  # the blocks times what `apply` last returned, from its pieces

@@ -6,7 +6,7 @@ starts from zero and reads only the lower triangle, and the residual after it on
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.linalg
@@ -101,6 +101,7 @@ class Cycle:
         self.comm, self.width = matrix.comm, width
         self.dense: Array | None = None
         self.singular = False
+        self.product: Callable[..., Array] | None = None
         if coarse and matrices[-1].rows.total <= DENSE_LIMIT:
             self._invert(matrices[-1])
         complexity = sum(A.nnz for A in matrices) / max(matrix.nnz, 1)
@@ -132,7 +133,3 @@ class Cycle:
             level.prolong(level.e.filled(), 1, level.x.own, level.x.own)
             level.up()
         out[:] = levels[0].x.own
-
-
-for _width in range(1, kernels.MAX_WIDTH + 1):  # loaded now, so that no solve waits for them
-    kernels.sweep(np.float32, _width)

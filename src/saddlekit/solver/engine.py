@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, replace
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from saddlekit.auto.facts import Facts
-from saddlekit.auto.plans import Plan, fits, patience, plans
+from saddlekit.auto.patience import Patience, patience, set_up_cost, stale_patience
+from saddlekit.auto.plans import Plan, fits, plans
 from saddlekit.backends.comm import Array
 from saddlekit.backends.seam import Backend
 from saddlekit.errors import ConvergenceError, SetupError
@@ -39,7 +39,9 @@ class Active(NamedTuple):
     plan: Plan
     setup: Setup
     method: Method
-    seconds: float
+    fresh_steps: int | None = None  # those of its last solve with the K that it was made for
+    lagged: bool = False  # kept for a new K by our choice, not the caller's
+    worn: bool = False  # lagged, and by now slow enough to be made afresh for the next K
 
 
 class Engine:
@@ -56,7 +58,10 @@ class Engine:
 
     def configure(self, options: Options) -> None:
         """Take other options, for the systems that are loaded from now on."""
-        if replace(self.options, **{k: getattr(options, k) for k in _TOLERANCES}) != options:
+        if (
+            replace(self.options, **{k: getattr(options, k) for k in (*_TOLERANCES, "lag")})
+            != options
+        ):
             self.active = None
         self.options = options
 
@@ -80,7 +85,9 @@ class Engine:
         if before and _same_shape(before.setup.system, system):
             self._smin = before.setup.smin
             if keep:
-                self.active = before._replace(plan=before.plan._replace(final=False))
+                self.active = before._replace(plan=before.plan._replace(final=False), lagged=False)
+            elif self._worth_keeping(before):
+                self.active = before._replace(lagged=True)
             self._plans = _starting_with(before.plan, self._plans)
         else:
             self._smin = None
@@ -99,7 +106,7 @@ class Engine:
             try:
                 with self.backend.event("SetUp"), np.errstate(all="ignore"):
                     method = METHODS[plan.options.method](setup)
-                self.active = Active(plan, setup, method, time.perf_counter() - started)
+                self.active = Active(plan, setup, method)
             except (SetupError, MemoryError) as error:
                 if isinstance(error, MemoryError) and self.system.comm.size > 1:
                     raise  # on this rank alone, in the midst of collective work
@@ -131,6 +138,7 @@ class Engine:
         system, active = self.system, self.set_up()
         given = self.options.inner_rtol
         active.setup.progress.rtol = 1e-12 if given == AUTO else given
+        active.setup.progress.weights = None
         r, z = system.ordered(r), out if system.source.order is None else np.empty(out.size)
         if system.modes and system.symmetric and system.factors is None and system.lift is None:
             r = r.copy()
@@ -148,7 +156,10 @@ class Engine:
 
         The method is set up in double precision, and an automatic choice gets a short trial.
         """
-        system, self.options = self.system, self.options.with_defaults(precision="double")
+        system = self.system
+        self.options = replace(self.options.with_defaults(precision="double"), lag=False)
+        if self.active and self.active.lagged:
+            self.renew()
         if self.active and self.active.plan.options.precision != self.options.precision:
             self._rewind()
         self.set_up()
@@ -190,6 +201,28 @@ class Engine:
             *notes,
         ]
 
+    def _worth_keeping(self, old: Active) -> bool:
+        """Whether K has changed so little that the last set-up may beat a new one."""
+        if not self.options.lag or old.fresh_steps is None or old.worn:
+            return False
+        before, now = old.setup.system, self.system
+        if set_up_cost(self.facts, old.plan) < 15 or self.options.outer not in (AUTO, "fgmres"):
+            return False
+        return not now.comm.any(np.abs(now.weights / before.weights - 1) > 0.5)
+
+    def _patience(self, active: Active) -> Patience:
+        if active.lagged:
+            return stale_patience(active.fresh_steps or 0, set_up_cost(self.facts, active.plan))
+        return patience(self.facts, self.options, active.plan)
+
+    def _remember(self, active: Active, steps: int) -> None:
+        """Note what a verified solve took, to judge later whether the set-up has aged."""
+        if active.lagged:
+            slower = steps - (active.fresh_steps or 0) > set_up_cost(self.facts, active.plan) / 3
+            self.active = active._replace(worn=slower)
+        elif not self.is_stale:
+            self.active = active._replace(fresh_steps=steps)
+
     def _rewind(self) -> None:
         self.active, self._abandoned = None, []
         self._plans = plans(self.facts, self.options)
@@ -199,23 +232,23 @@ class Engine:
         goal, active = iteration.goal, self.set_up()
         if contradiction := consistency.known_contradiction(goal):
             return active, Reason.INCONSISTENT, contradiction
-        limit: Callable[[], float] = cache(partial(patience, self.facts, self.options))
         while True:
-            detail, suspect = "", False
+            detail, suspect, start = "", False, iteration.steps
             try:
                 with self.backend.event("Iterate"):
-                    reason = iteration.run(
-                        active.setup, active.method, None if active.plan.final else limit
-                    )
+                    reason = iteration.run(active.setup, active.method, self._patience(active))
                     if reason is Reason.STALLED and goal.at_rounding(iteration.best):
                         suspect = not consistency.is_well_posed(iteration)
                         reason = reason if suspect else Reason.ROUNDING
             except NegativeCurvature as error:
                 reason, detail = Reason.NEGATIVE_CURVATURE, str(error)
+            if reason.converged:
+                self._remember(active, iteration.steps - start)
             if reason.converged or reason is Reason.MAX_IT:
                 return active, reason, detail
             where = f"stalled at a residual of {iteration.best.worst:.1e} by step {iteration.steps}"
-            abandoned = [*self._abandoned, f"{active.plan.options.method}: {detail or where}"]
+            name = active.plan.options.method + " as set up for an earlier K" * self.is_stale
+            abandoned = [*self._abandoned, f"{name}: {detail or where}"]
             self.active, self._abandoned = None, abandoned
             try:
                 active = self.set_up()
@@ -241,6 +274,8 @@ class Engine:
     ) -> Result:
         system, best, setup = self.system, iteration.best, active.setup
         notes = [*system.notes, *setup.notes]
+        if setup.system is not system:
+            notes.append("the set-up made for an earlier K was kept")
         inner_steps, capped = setup.progress.steps, setup.progress.capped
         capped += sum(getattr(inverse, "capped", 0) for inverse in setup.inverses.values())
         if capped:

@@ -181,7 +181,7 @@ class PetscBackend:
     def _krylov_solver(self, role: str, how: Krylov, size: int) -> tuple[Any, ...]:
         """The KSP for this role, kept so that its work vectors are allocated once."""
         kept = self._krylov.get(role)
-        asked = (size, how.kind, how.restart)
+        asked = (size, how.kind, how.restart, how.careful)
         if kept is None or self.comm.any(kept[0].getAttr("asked") != asked):
             product, preconditioner = bridge.Shell(), bridge.Shell()
             mat = bridge.shell_mat(product, size, self.petsc_comm)
@@ -193,7 +193,9 @@ class PetscBackend:
                 ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
             ksp.getPC().setType("python")
             ksp.getPC().setPythonContext(preconditioner)
-            set_from_options(ksp)
+            twice = recipes.orthogonalise_twice() if how.careful else {}
+            with bridge.defaults(ksp.getOptionsPrefix(), twice):
+                set_from_options(ksp)
             kept = self._krylov[role] = (ksp, product, preconditioner, mat.createVecs())
         return kept
 

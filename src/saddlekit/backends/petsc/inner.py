@@ -76,6 +76,7 @@ class KSPInverse:
             self._set_up()
         self.iterative = self.ksp.getType() != "preonly"
         self.singular = getattr(self.own, "singular", False)
+        self.product = getattr(self.own, "product", None)
         self.description = self.own.description if self.own else self._describe()
         if self.iterative:
             self.description = f"{self.ksp.getType()} with {self.description}"

@@ -53,11 +53,19 @@ def _mumps(inner: Inner, slack: int) -> Recipe:
     recipe = _factor("cholesky" if inner.symmetric else "lu", "mumps")
     recipe["mat_mumps_icntl_7"] = _MUMPS_ORDERINGS[inner.ordering]
     recipe["mat_mumps_icntl_14"] = slack
+    if inner.ordering != "nd" or not inner.pivot:  # pairing pivots ruins minimum-degree orders
+        recipe["mat_mumps_icntl_12"] = 1
     if not inner.pivot:
         recipe |= {"mat_mumps_cntl_1": 0.0, "mat_mumps_icntl_6": 0, "mat_mumps_icntl_8": 0}
     if inner.precision == "single":
         recipe["pc_precision"] = "single"
     return recipe
+
+
+def orthogonalise_twice() -> Recipe:
+    """GMRES's second Gram–Schmidt pass, under the name that this PETSc gives it."""
+    family = "orthogonalization" if PETSc.Sys.getVersion() >= (3, 26) else "gmres"
+    return {f"ksp_{family}_cgs_refinement_type": "refine_ifneeded"}
 
 
 def boomeramg() -> Recipe:

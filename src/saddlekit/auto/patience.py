@@ -1,0 +1,54 @@
+"""When to give a plan up. Costs are counted in steps of the plan, so that no choice needs a clock."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from saddlekit.auto.facts import Facts
+from saddlekit.auto.plans import Plan, factorises, fits
+from saddlekit.options import Options
+
+Patience = Callable[[int, float], bool]
+"""Told the steps spent and the steps foreseen; returns true to give up."""
+
+
+def patience(facts: Facts, options: Options, plan: Plan) -> Patience:
+    """Give up if a factorisation of K would be done sooner, or failing that if nothing moves."""
+
+    def give_up(spent: int, ahead: float) -> bool:
+        if spent < 20 or ahead < 60:
+            return False
+        if plan.final or not fits(facts, options):
+            return spent >= 50 and ahead > max(20 * spent, options.max_it)
+        allowed = max(60.0, _factorisation(facts) / _step(facts))
+        # GMRES often rests before it gains speed, so a forecast counts only after a fair trial.
+        return ahead > allowed and spent >= min(allowed / 4, 100)
+
+    return give_up
+
+
+def set_up_cost(facts: Facts, plan: Plan) -> float:
+    """The steps that take as long as setting `plan` up again on the same pattern."""
+    if not factorises(plan.options):
+        return 20.0
+    if plan.options.method != "direct" or facts.fill.planar:
+        return 5.0
+    return min(60.0, _factorisation(facts) / (_step(facts) + 1e-9 * facts.fill.entries))
+
+
+def stale_patience(fresh_steps: int, cost: float) -> Patience:
+    """Give up the set-up of an earlier K when a new one would be done sooner."""
+    return lambda spent, ahead: (
+        spent >= max(3, fresh_steps / 2)
+        and (ahead > fresh_steps + cost or spent > 2 * (fresh_steps + cost) or math.isinf(ahead))
+    )
+
+
+def _factorisation(facts: Facts) -> float:
+    """Seconds on a machine that reads 1e9 matrix entries a second."""
+    return facts.fill.flops / facts.flop_rate + 2e-8 * facts.fill.entries
+
+
+def _step(facts: Facts) -> float:
+    return 1e-9 * facts.nnz + 2e-8 * (facts.n + facts.m)
