@@ -9,16 +9,19 @@ is named after a colon: ``qp.mat:H``, ``tuma2.mat:Problem.A``, ``system.dat:vec2
 `InputError` that names the file, raised on all ranks.
 """
 
-from saddlekit.files.distributed import load_mat, load_vec, save_vec
-from saddlekit.files.reading import read_matrix, read_vector
-from saddlekit.files.writing import check_writable, write_vector
+from saddlekit.files.distributed import load_mat, load_vec, on_root, save_vec
+from saddlekit.files.reading import read_matrix, read_vector, split_name
+from saddlekit.files.writing import check_writable, replacing, write_vector
 
 __all__ = [
     "check_writable",
     "load_mat",
     "load_vec",
+    "on_root",
     "read_matrix",
     "read_vector",
+    "replacing",
     "save_vec",
+    "split_name",
     "write_vector",
 ]

@@ -78,7 +78,7 @@ def save_vec(file: FileName, vec: PETSc.Vec) -> None:
 
     if comm.rank > 0:
         serve()
-    _on_root(write, comm)
+    on_root(write, comm)
 
 
 def _mpi(comm: Any) -> Any:
@@ -87,7 +87,7 @@ def _mpi(comm: Any) -> Any:
     return PETSc.Comm(PETSc.COMM_WORLD if comm is None else comm).tompi4py()
 
 
-def _on_root(task: Callable[[], T], comm: Any) -> T | None:
+def on_root(task: Callable[[], T], comm: Any) -> T | None:
     """Run a task on rank 0, which alone gets the result; every rank gets an InputError."""
     try:
         result = task() if comm.rank == 0 else None
@@ -111,7 +111,7 @@ def _scatter(file: FileName, read: Callable[[FileName], Any], comm: Any) -> Any:
             starts = [rank * share + min(rank, extra) for rank in range(comm.size + 1)]
             return [(array.shape, array[start:end]) for start, end in pairwise(starts)]
 
-    return pkl5.Intracomm(comm).scatter(_on_root(cut, comm))
+    return pkl5.Intracomm(comm).scatter(on_root(cut, comm))
 
 
 def _check_size(shape: tuple[int, ...], entries: int) -> None:
@@ -125,7 +125,7 @@ def _load_natively(file: FileName, role: Role, comm: Any) -> Any:
     """The object as loaded by PETSc itself, or None if its loader cannot take this file."""
     from petsc4py import PETSc
 
-    plan = comm.bcast(_on_root(lambda: _plan(file, role), comm))
+    plan = comm.bcast(on_root(lambda: _plan(file, role), comm))
     if plan is None:
         return None
     path, kinds = plan

@@ -3,7 +3,8 @@
 import gzip
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,30 +39,36 @@ def write_vector(file: FileName, z: ArrayLike) -> None:
     write_pieces(file, z.size, [z.astype(float)], np.int32)
 
 
-def check_writable(file: FileName) -> None:
-    """Raise InputError unless a vector can be written there: ask before a long solve."""
+def check_writable(file: FileName, vector: bool = True) -> None:
+    """Raise InputError unless a vector, or else any file, can be written there."""
     with blame(file):
-        _suffix(file)
+        if vector:
+            _suffix(file)
         with _scratch(file):
             pass
 
 
+@contextmanager
+def replacing(file: FileName) -> Iterator[Path]:
+    """A draft to write, which replaces ``file`` atomically if nothing goes wrong."""
+    with blame(file), _scratch(file) as scratch:
+        yield (draft := Path(scratch, "draft"))
+        with draft.open("ab") as stream:
+            os.fsync(stream)
+        draft.replace(Path(file).resolve())
+
+
 def write_pieces(file: FileName, n: int, pieces: Iterable[np.ndarray], integer: Any) -> None:
     """Write the vector of length n that ``pieces`` make up; ``integer`` is PETSc's index type."""
-    with blame(file):
+    with replacing(file) as draft:
         suffix = _suffix(file)
-        with _scratch(file) as scratch:
-            draft = Path(scratch, "draft")
-            with draft.open("wb") as stream:
-                if suffix in _PETSC_SUFFIXES:
-                    petsc_binary.write(stream, n, pieces, integer)
-                else:
-                    _WRITERS[suffix](stream, np.concatenate(list(pieces)))
-            if Path(file).suffix.lower() == ".gz":
-                draft.write_bytes(gzip.compress(draft.read_bytes()))
-            with draft.open("ab") as stream:
-                os.fsync(stream)
-            draft.replace(Path(file).resolve())
+        with draft.open("wb") as stream:
+            if suffix in _PETSC_SUFFIXES:
+                petsc_binary.write(stream, n, pieces, integer)
+            else:
+                _WRITERS[suffix](stream, np.concatenate(list(pieces)))
+        if Path(file).suffix.lower() == ".gz":
+            draft.write_bytes(gzip.compress(draft.read_bytes()))
 
 
 def _suffix(file: FileName) -> str:
@@ -77,4 +84,6 @@ def _scratch(file: FileName) -> tempfile.TemporaryDirectory[str]:
     target = Path(file).resolve()
     if target.exists() and not target.is_file():
         raise InputError("it exists and is not a regular file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError("it exists and is read-only")
     return tempfile.TemporaryDirectory(prefix=".saddlekit-", dir=target.parent)

@@ -1,0 +1,89 @@
+"""``saddlekit inspect``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+import saddlekit
+from saddlekit.cli import inputs, outputs, petsc_options
+from saddlekit.cli.console import Console
+from saddlekit.cli.runtime import Runtime, System
+from saddlekit.cli.solve import setting
+from saddlekit.cli.status import Status
+
+CELLS = 300  # the most along a side of the picture
+
+
+def run(args: Namespace, runtime: Runtime, console: Console) -> Status:
+    """Describe the system, without solving it."""
+    outputs.check(args, runtime)
+    system = inputs.load(args, runtime, console)
+    console.doing("examining")
+    b = None if system.test_load else system.b
+    keywords = system.keywords | runtime.options
+    found = saddlekit.diagnose(system.K, b=b, factorise=args.factorise, **keywords)
+    renumber = lambda text: inputs.renumbered(found.rows, text, system, runtime)
+    found.notes = [renumber(text)[1] for text in found.notes]
+    found.problems = [renumber(text)[1] for text in found.problems]
+    found.rows = renumber("")[0]
+
+    size = runtime.shape(system.K)[0]
+    console.say(_describe(found, system, size))
+    if args.plot is not None:
+        console.doing("drawing")
+        panels = _panels(system, found.multipliers, runtime)
+        outputs.draw(args.plot, "structure", runtime, system.name, size, size - found.m, panels)
+        console.say(f"wrote {args.plot}")
+    unused = runtime.unused_options()
+    petsc_options.warn_unused(unused, console)
+
+    status = Status.OK
+    if found.problems:
+        status = Status.NO_SOLUTION if found.method and found.rows else Status.BAD_INPUT
+    facts = {f.name: getattr(found, f.name) for f in fields(found) if f.name != "multipliers"}
+    console.report({"unknowns": size} | facts | setting(runtime, unused), status)
+    return status
+
+
+def _describe(found: saddlekit.Diagnosis, system: System, size: int) -> str:
+    heading = f"{system.name}: {size:,} unknowns"
+    if found.n:
+        heading += f" (n = {found.n:,}, m = {found.m:,}), {found.nnz:,} entries"
+    verdict = "none found" + ("; b was not given, so it was not tested" * system.test_load)
+    sections: dict[str, list[Any]] = {
+        "What it is": found.recognised + found.notes,
+        "What a solve would try first": found.plan,
+        "Problems": found.problems or [verdict],
+    }
+    parts = ["\n  ".join([title, *map(str, lines)]) for title, lines in sections.items() if lines]
+    return "\n\n".join([heading, *parts])
+
+
+def _panels(system: System, multipliers: Any, runtime: Runtime) -> dict[str, np.ndarray]:
+    """The number of entries of H, Aᵀ, A and C in each cell of a grid, for each order of K."""
+    entries = runtime.rows(system.K).tocoo()
+    entries.eliminate_zeros()
+    size = entries.shape[1]
+    cells = min(size, CELLS)
+    is_y = np.isin(runtime.row_ids(system.K), () if multipliers is None else multipliers)
+    counts = np.array(runtime.gather([np.sum(~is_y), np.sum(is_y)]))
+    x_before, y_before = counts[: runtime.rank].sum(axis=0)
+    y_before += counts[:, 0].sum()
+    grouped = np.where(is_y, y_before + np.cumsum(is_y), x_before + np.cumsum(~is_y)) - 1
+
+    orders = {"as stored": inputs.numbers(system, runtime)}
+    if any(runtime.gather((grouped != orders["as stored"]).any())):
+        orders["with the multipliers last"] = grouped
+    columns, where = np.unique(entries.col, return_inverse=True)
+    block = 2 * is_y[entries.row] + runtime.look_up(is_y, columns)[where]
+    panels = {}
+    for title, places in orders.items():
+        cell = places * cells // size
+        flat = (block * cells + cell[entries.row]) * cells + runtime.look_up(cell, columns)[where]
+        filled = np.concatenate(runtime.gather(np.unique(flat, return_counts=True)), axis=1)
+        panels[title] = np.bincount(*filled, minlength=4 * cells**2).reshape(4, cells, cells)
+    return panels

@@ -1,0 +1,149 @@
+"""Where a command runs: on scipy in one process, or through a subclass on PETSc's world."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+import saddlekit
+from saddlekit import files
+from saddlekit.cli.console import Console, launched
+from saddlekit.cli.status import Status, UnavailableError
+from saddlekit.errors import ConvergenceError, InputError
+from saddlekit.gallery import Problem
+from saddlekit.result import Result
+
+T = TypeVar("T")
+Monitor = Callable[[int, float], None]
+
+
+@dataclass
+class System:
+    """K z = b in a runtime's own types.
+
+    `keywords` tell the solver what else is known. If K's rows are in another order than the
+    user's, `numbers` holds the user's number for each row that this rank owns.
+    """
+
+    K: Any
+    b: Any = None
+    keywords: dict[str, Any] = field(default_factory=dict)
+    numbers: np.ndarray | None = None
+    name: str = ""
+    test_load: bool = False
+
+
+class Runtime:
+    """scipy's matrices and numpy's vectors. `options` are those that the user has set."""
+
+    name, rank, ranks = "scipy", 0, 1
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options
+
+    def matrix(self, file: str) -> Any:
+        return files.read_matrix(file)
+
+    def vector(self, file: str) -> Any:
+        return files.read_vector(file)
+
+    def shape(self, M: Any) -> tuple[int, int]:
+        return M.shape
+
+    def owned(self, v: Any) -> np.ndarray:
+        """This rank's entries of a vector."""
+        return v
+
+    def row_ids(self, K: Any) -> np.ndarray:
+        """The rows that this rank owns."""
+        return np.arange(K.shape[0])
+
+    def rows(self, K: Any) -> sp.csr_array:
+        """Their entries, with global columns."""
+        return K
+
+    def look_up(self, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """The entries `ids` of the vector of which this rank owns `values`."""
+        return values[ids]
+
+    def product(self, K: Any, values: np.ndarray) -> Any:
+        """K times the vector of which this rank owns `values`."""
+        return K @ values
+
+    def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
+        """The system with these blocks, of which C, f and g may be None."""
+        m, n = A.shape
+        K = sp.block_array([[H, A.T], [A, None if C is None else -C]], format="csr")
+        b = np.concatenate([np.zeros(n) if f is None else f, np.zeros(m) if g is None else g])
+        return System(K, b, {"multipliers": np.arange(n + m) >= n})
+
+    def from_gallery(self, problem: Problem) -> System:
+        system = self.from_blocks(problem.H, problem.A, problem.C, problem.f, problem.g)
+        system.keywords |= {
+            name: getattr(problem, name) for name in ("block_size", "near_nullspace")
+        }
+        return system
+
+    def solve(self, system: System, guess: Any, monitor: Monitor) -> Result:
+        """The result, whether it is verified or not."""
+        keywords = system.keywords | self.options | {"guess": guess, "monitor": monitor}
+        try:
+            return saddlekit.solve_assembled(system.K, system.b, **keywords)
+        except ConvergenceError as error:
+            return error.result
+
+    def save(self, file: str, system: System, z: np.ndarray) -> None:
+        """Write the vector of which this rank owns `z`, in the user's order."""
+        files.write_vector(file, z)
+
+    def gather(self, item: T) -> list[T]:
+        """Every rank's item, on every rank."""
+        return [item]
+
+    def on_root(self, task: Callable[[], T]) -> T:
+        """Run a task on rank 0; every rank gets its result or its InputError."""
+        return task()
+
+    def abort(self, message: str, status: Status) -> None:
+        """End the other ranks, which would wait for this one for ever."""
+
+    def inner_options(self) -> dict[str, str]:
+        """The PETSc options that the user gave to the inner solvers."""
+        return {}
+
+    def unused_options(self) -> set[str]:
+        """The PETSc options that nothing has read."""
+        return set()
+
+
+def start(args: Namespace, console: Console) -> Runtime:
+    """PETSc if it is installed, unless scipy is asked for."""
+    needs = f"{args.petsc[0]} is a PETSc option" if args.petsc else None
+    if launched()[1] > 1:
+        needs = "several ranks need PETSc"
+    if args.backend == "scipy":
+        if needs:
+            raise InputError(f"{needs}, so leave out --backend scipy")
+        return Runtime(args.options)
+    if missing := [name for name in ("petsc4py", "mpi4py") if not find_spec(name)]:
+        if needs or args.backend:
+            raise UnavailableError(
+                f"{needs or '--backend petsc needs PETSc'}, but {missing[0]} is not installed "
+                "(conda-forge has petsc4py and mpi4py). Without it, run one process, and use the "
+                f"options of saddlekit {args.command} --help"
+            )
+        return Runtime(args.options)
+
+    from saddlekit.cli import petsc_options
+
+    console.doing("starting PETSc")
+    petsc_options.initialise(args.petsc, console)
+    from saddlekit.cli.petsc_runtime import PetscRuntime  # which must not come sooner
+
+    return PetscRuntime(petsc_options.merge(args.options))

@@ -1,0 +1,161 @@
+"""``saddlekit tune``."""
+
+from __future__ import annotations
+
+import math
+from argparse import Namespace
+from dataclasses import asdict, replace
+from typing import Any
+
+import saddlekit
+from saddlekit.cli import inputs, outputs, petsc_options, race
+from saddlekit.cli.arguments import spelled
+from saddlekit.cli.console import Console
+from saddlekit.cli.race import Trial
+from saddlekit.cli.runtime import Runtime, System
+from saddlekit.cli.solve import setting, where
+from saddlekit.cli.status import Status
+from saddlekit.errors import InputError
+from saddlekit.options import AUTO, DECLARATIONS
+
+# Those that factorise come last, when the limit is tightest.
+CANDIDATES: dict[str, dict[str, Any]] = {
+    "auto": {},
+    "schur, multigrid": {"method": "schur", "h_solver": "amg"},
+    "augmented, multigrid": {"method": "augmented", "h_solver": "amg"},
+    "schur, Jacobi": {"method": "schur", "h_solver": "jacobi", "schur": "selfp"},
+    "nullspace, normal": {"method": "nullspace", "basis": "projected", "projection": "normal"},
+    "nullspace": {"method": "nullspace"},
+    "schur, factorised": {"method": "schur", "h_solver": "direct"},
+    "augmented, factorised": {"method": "augmented", "h_solver": "direct"},
+    "direct, shifted": {"method": "direct", "pivoting": False},
+    "direct": {"method": "direct"},
+}
+DECADES = (1, -1, 2, -2, 3, -3)  # of γ, from the rule's choice
+PATIENCE = 4  # the multiple of the best time at which a candidate is stopped
+MARGIN = 0.9  # a candidate takes the lead only with less than this share of the leader's time
+
+
+def run(args: Namespace, runtime: Runtime, console: Console) -> Status:
+    """Race the candidates that agree with the user's options, and then values of γ."""
+    outputs.check(args, runtime)
+    system = inputs.load(args, runtime, console)
+    console.doing("examining")
+    keywords = system.keywords | runtime.options
+    found = saddlekit.diagnose(system.K, b=system.b, factorise=False, **keywords)
+    if found.problems:
+        if not found.rows:
+            raise InputError(found.problems[0])
+        _, message = inputs.renumbered(found.rows, found.problems[0], system, runtime)
+        console.fail(message, Status.NO_SOLUTION)
+        return Status.NO_SOLUTION
+
+    contest = _Contest(args, system, runtime, console)
+    console.say(f"{system.name}: {found.n + found.m:,} unknowns, on {where(runtime)}")
+    console.say(f"{'candidate':<28}{'seconds':>9}{'set-up':>9}{'steps':>7}")
+    methods = [contest.enter(trial, contest.leader) for trial in _candidates(runtime.options)]
+    rule = _fastest([trial for trial in methods if trial.gamma])
+    sweep = contest.sweep(rule) if rule and runtime.options.get("gamma", AUTO) == AUTO else []
+
+    winner = contest.leader
+    if winner is None:
+        console.warn("error: no candidate reached a verified answer; try saddlekit inspect")
+    else:
+        auto = methods[0].seconds
+        gain = f", {auto / winner.seconds:.2g} times as fast as auto" if auto else ""
+        console.say(f"\nwinner: {winner.name}{gain * (winner is not methods[0])}")
+        console.say(f"wrote {args.output}" if args.output else contest.options_file(winner).strip())
+    if args.plot is not None:
+        outputs.draw(args.plot, "tuning", runtime, system.name, methods, rule, sweep, winner)
+        console.say(f"wrote {args.plot}")
+    seen = [trial.unused for trial in methods if trial.unused is not None]
+    unused = set.intersection(*seen) if seen else set()
+    petsc_options.warn_unused(unused, console)
+
+    status = Status.OK if winner else Status.NOT_CONVERGED
+    facts = {
+        "winner": winner and _facts(winner),
+        "candidates": [_facts(trial) for trial in methods],
+        "rule_gamma": rule.gamma if rule and sweep else None,
+        "sweep": [_facts(trial) for trial in sweep],
+        "output": args.output if winner else None,
+    }
+    console.report(facts | setting(runtime, unused), status)
+    return status
+
+
+class _Contest:
+    """Runs trials, and keeps the options file up to date with the leader."""
+
+    def __init__(self, args: Namespace, system: System, runtime: Runtime, console: Console) -> None:
+        self.args, self.system, self.runtime, self.console = args, system, runtime, console
+        self.leader: Trial | None = None
+
+    def enter(self, trial: Trial, pacer: Trial | None) -> Trial:
+        """Run a trial, for no more than a few times as long as `pacer` took."""
+        limit = self.args.limit
+        if pacer and pacer.seconds:
+            limit = min(limit, max(PATIENCE * pacer.seconds, race.SHORT))
+        self.console.doing(f"trying {trial.name}, for {limit:.2g} s at most")
+        trial = race.run(trial, self.system, self.runtime, limit)
+        if trial.seconds is None:
+            self.console.say(f"{trial.name:<28}  {trial.failure}")
+            return trial
+        times = f"{trial.seconds:9.3f}{trial.setup_time:9.3f}"
+        self.console.say(f"{trial.name:<28}{times}{trial.iterations:7d}")
+        if trial.seconds < MARGIN * ((self.leader and self.leader.seconds) or math.inf):
+            self.leader, text = trial, self.options_file(trial)
+            if self.args.output is not None:
+                outputs.write(
+                    self.args.output, lambda to: to.write_text(text, "utf-8"), self.runtime
+                )
+        return trial
+
+    def sweep(self, rule: Trial) -> list[Trial]:
+        """Trials of `rule` at other γ, going outward in each direction until one fails."""
+        self.console.say(f"\ngamma, for {rule.name}; the rule chose {rule.gamma:.3g}")
+        trials, directions = [], {True, False}
+        for decade in (0, *DECADES):
+            if (decade > 0) in directions:
+                gamma = float(f"{(rule.gamma or 0) * 10.0**decade:.3g}")
+                trial = Trial(f"augmented, gamma {gamma:g}", rule.options | {"gamma": gamma})
+                trials.append(replace(self.enter(trial, rule), gamma=gamma))
+                if decade and trials[-1].failure:
+                    directions.remove(decade > 0)
+        return sorted(trials, key=lambda trial: trial.gamma or 0)
+
+    def options_file(self, trial: Trial) -> str:
+        """What makes any PETSc program solve as this trial did."""
+        chosen = {"rtol": DECLARATIONS["rtol"].default} | trial.options
+        settings = {DECLARATIONS[name].key: spelled(value) for name, value in chosen.items()}
+        inner = {
+            k: v for k, v in self.runtime.inner_options().items() if k not in (trial.unused or ())
+        }
+        quoted = lambda value: f'"{value}"' if " " in value else value
+        lines = [
+            f"# saddlekit tune: {trial.name}; {trial.iterations} steps in {trial.seconds:.3g} s on "
+            f"{where(self.runtime)}. C and Fortran programs also need -python.",
+            *(
+                f"-{k} {quoted(v)}".strip()
+                for k, v in (petsc_options.PLUGIN | settings | inner).items()
+            ),
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def _candidates(given: dict[str, Any]) -> list[Trial]:
+    """Those that do not contradict the user's options, with these added."""
+    given = {name: value for name, value in given.items() if value != AUTO}
+    return [
+        Trial(name, options | given)
+        for name, options in CANDIDATES.items()
+        if all(given.get(key, value) == value for key, value in options.items())
+    ]
+
+
+def _fastest(trials: list[Trial]) -> Trial | None:
+    return min((t for t in trials if t.seconds), key=lambda t: t.seconds or 0, default=None)
+
+
+def _facts(trial: Trial) -> dict[str, Any]:
+    return {name: value for name, value in asdict(trial).items() if name != "unused"}
