@@ -1,0 +1,156 @@
+"""The saddle-point system of a quadratic model, which steps and beliefs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from saddlekit.api.solver import Solver
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.backends.seam import Backend
+from saddlekit.errors import SaddleError
+
+Product = Callable[[Array], Array]
+
+_PROBE_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """A symmetric B: a sparse matrix, plus any parts that are known only by their products."""
+
+    matrix: Matrix
+    products: tuple[Product, ...] = ()
+
+    def __call__(self, v: Array) -> Array:
+        return sum((product(v) for product in self.products), self.matrix.apply(v))
+
+    def __add__(self, other: Curvature) -> Curvature:
+        return Curvature(self.matrix + other.matrix, self.products + other.products)
+
+    def shifted(self, shift: float) -> Curvature:
+        """B + shift · I."""
+        return replace(
+            self, matrix=self.matrix.plus_diagonal(np.full(self.matrix.rows.size, shift))
+        )
+
+    def size(self) -> float:
+        """About the root mean square of the eigenvalues."""
+        u, comm = self.matrix.rows.noise(3), self.matrix.comm
+        return comm.norm(self(u)) / comm.norm(u)
+
+    def deficit(self) -> Array:
+        """What each diagonal entry of the sparse part lacks to dominate its row."""
+        M = self.matrix
+        sums = abs(M).apply(np.ones(M.rows.size))
+        lack = sums - np.abs(M.diagonal) - M.diagonal
+        return np.where(lack > 1e-14 * sums, lack, 0)
+
+    def definite(self) -> Matrix:
+        """A sparse positive definite G that resembles B, by Gershgorin's theorem."""
+        M = self.matrix
+        rest = Curvature(Matrix.zeros(M.rows, M.rows), self.products).size()
+        diagonal = self.deficit() + 1e-8 * np.abs(M.diagonal) + rest
+        return M.plus_diagonal(np.where(diagonal > 0, diagonal, 1e-8 * self.size() or 1.0))
+
+
+class Indefinite(SaddleError):
+    """The unit vector `direction` lies in null(A), and `curvature` along it is not positive."""
+
+    def __init__(self, direction: Array, curvature: float) -> None:
+        super().__init__(f"the curvature along a feasible direction is {curvature:.2e}")
+        self.direction, self.curvature = direction, curvature
+
+
+class Quadratic:
+    """K = [B Aᵀ; A −C], held by one `Solver` through all changes of its blocks.
+
+    The solver takes a sparse B as it is. For any other it takes a definite G in B's place, and
+    preconditions CG, which meets any direction of negative curvature on its way.
+    """
+
+    def __init__(self, backend: Backend, options: Mapping[str, Any]) -> None:
+        self.backend, self.comm, self.options = backend, backend.comm, options
+        self._solver: Solver | None = None
+
+    def load(self, B: Curvature, A: Matrix, C: Matrix | None = None, iterate: bool = False) -> None:
+        """Take new blocks. With `iterate`, CG is used even for a sparse B."""
+        self.B, self.A = B, A
+        self.C = Matrix.zeros(A.rows, A.rows) if C is None else C
+        self._iterate = iterate or bool(B.products)
+        self.G = G = B.definite() if self._iterate else B.matrix
+        self._divide = not A.rows.total and not self.comm.any((G.lengths > 1) | (G.diagonal == 0))
+        if self._divide:
+            return
+        if self._solver is None:
+            self._solver = Solver(G, A, self.C, backend=self.backend, **self.options)
+        else:
+            self._solver.update(H=G, A=A, C=self.C)
+
+    def solve(
+        self, f: Array | None, g: Array | None = None, rtol: float = 1e-10
+    ) -> tuple[Array, Array]:
+        """K⁻¹ [f; g], where None is zero. CG stops at `rtol`, and may raise `Indefinite`."""
+        f = np.zeros(self.A.cols.size) if f is None else f
+        if not self._iterate:
+            return self._inverse(f, g)
+        x, y, converged = self._cg(f, g, rtol, 200 + 10 * self.A.cols.total)
+        if not converged:
+            raise SaddleError("CG did not converge with this matrix-free curvature")
+        return x, y
+
+    def is_convex(self, B: Curvature, A: Matrix, C: Matrix | None = None) -> bool:
+        """Whether B is semidefinite on null(A); raises `Indefinite` if it is not.
+
+        Unless B is diagonally dominant, CG runs from a random vector. It cannot remove that
+        vector's part along a negative eigenvector without meeting negative curvature. False
+        means that CG came to its step limit first.
+        """
+        if not B.products and not self.comm.any(B.deficit()):
+            return True
+        self.load(B.shifted(1e-12 * B.size()), A, C, iterate=True)
+        f = np.sqrt(self.G.diagonal) * A.cols.noise(4)
+        return self._cg(f, None, 1e-4 / A.cols.total**0.5, _PROBE_STEPS)[2]
+
+    def destroy(self) -> None:
+        """Free the solver, on all ranks together."""
+        if self._solver is not None:
+            self._solver.destroy()
+        self._solver = None
+
+    def _inverse(self, f: Array, g: Array | None) -> tuple[Array, Array]:
+        if self._divide:
+            return f / self.G.diagonal, np.empty(0)
+        assert self._solver is not None
+        result = self._solver.solve(f, g)
+        return result.x, result.y
+
+    def _cg(self, f: Array, g: Array | None, rtol: float, limit: int) -> tuple[Array, Array, bool]:
+        """CG on K, which keeps A x − C y = g throughout; `r` is the residual of the other rows."""
+        B, A, G, comm = self.B, self.A, self.G, self.comm
+        exact = self.C.diagonal == 0
+        x, y = self._inverse(f, g)
+        Gx = G.apply(x)
+        r, target = Gx - B(x), rtol**2 * comm.dot(x, Gx)
+        p, q, rho = np.zeros(x.size), np.zeros(y.size), 1.0
+        for _ in range(limit):
+            d, v = self._inverse(r, None)
+            y = y + v * exact  # the residual update of Gould, Hribar and Nocedal
+            r, v = r - A.apply_transpose(v * exact), v * ~exact
+            rho, before = comm.dot(r, d), rho
+            target = max(target, rtol**2 * rho)
+            if rho <= target:
+                return x, y, True
+            p, q = d + rho / before * p, v + rho / before * q
+            image = B(p) + A.apply_transpose(q)
+            curvature = comm.dot(p, image)
+            if not curvature > 0:
+                length = comm.norm(p)
+                raise Indefinite(p / length, curvature / length**2)
+            alpha = rho / curvature
+            x, y, r = x + alpha * p, y + alpha * q, r - alpha * image
+        return x, y, False

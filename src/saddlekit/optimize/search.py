@@ -1,0 +1,153 @@
+"""Safeguards: the line search, leaving a saddle point, and regaining feasibility."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.errors import SaddleError
+from saddlekit.optimize.differences import EPS
+from saddlekit.optimize.problem import Point
+from saddlekit.optimize.quadratic import Indefinite
+from saddlekit.optimize.steps import UNSOLVED, Step, Steps
+
+
+class Search:
+    """Lowers the merit f + ν‖W c‖, where W divides each constraint by its largest gradient yet."""
+
+    def __init__(self, steps: Steps, start: Point) -> None:
+        self.steps, self.problem, self.comm = steps, steps.problem, steps.comm
+        self.penalty = 0.0
+        self._norms = np.zeros(start.c.size)
+        self._weigh(start)
+        # Far from the constraints the merit may have no lower bound, so no step may go there.
+        self._funnel = 10 * self.distance(start.c) + 2 * (1 + self.comm.norm(start.x))
+
+    def distance(self, c: Array) -> float:
+        """‖W c‖, which is in the units of x."""
+        return self.comm.norm(self.weights * c)
+
+    def merit(self, point: Point) -> float:
+        """Infinite outside the domain of the functions."""
+        return point.f + self.penalty * self.distance(point.c) if point.is_finite else np.inf
+
+    def along(self, point: Point, step: Step) -> tuple[Point, float] | None:
+        """A point that lowers the merit enough (Armijo), and the fraction of the step taken."""
+        comm, p = self.comm, step.p
+        self._weigh(point)
+        distance, slope = self.distance(point.c), comm.dot(point.g, p)
+        drop = distance - self.distance(point.c + point.A.apply(p))
+        needed = 1.1 * comm.norm(step.y / self.weights)
+        if drop > 0.1 * distance:
+            needed = max(needed, (2 * slope + abs(step.curvature)) / drop) or 1.0
+        elif distance > 1e6 * self._rounding(point)[1]:
+            return None
+        self.penalty = max(needed, (self.penalty + needed) / 2)
+        slope = min(slope - self.penalty * drop, 0)
+        start, noise = self.merit(point), self._rounding(point)[0]
+        radius = 1 + comm.norm(point.x)
+        funnel = max(self._funnel, distance, 1e-3 * radius)
+
+        def serves(trial: Point, length: float) -> bool:
+            change = self.merit(trial) - start
+            if not change <= noise or self.distance(trial.c) > funnel:
+                return False
+            if change < -noise:
+                return change <= 1e-4 * length * slope and trial.is_smooth()
+            # The values are lost in rounding, but the trapezoidal rule on gradients is not.
+            return trial.is_smooth() and (
+                self.distance(trial.c) < distance / 2
+                or comm.dot(point.residual(step.y) + trial.residual(step.y), p) < 0
+            )
+
+        length = min(1.0, 1e3 * (radius + distance) / (comm.norm(p) or 1))
+        for attempt in range(50):
+            x = point.x + length * p
+            if not comm.any(x != point.x):  # only the multipliers were wrong
+                return None if attempt else (point, 1.0)
+            if serves(trial := Point(self.problem, x), length):
+                return trial, length
+            if length == 1 and self.problem.nonlinear:
+                corrected = self._corrected(trial, comm.norm(p))
+                if corrected is not trial and serves(corrected, length):
+                    return corrected, length
+            excess = self.merit(trial) - start - length * slope
+            least = -length * slope / (2 * excess) if 0 < excess < np.inf else 0.25
+            length *= min(max(least, 0.1), 0.5)
+        return None
+
+    def escape(self, point: Point, y: Array, found: Indefinite, gtol: float) -> Point | None:
+        """A point along negative curvature that is lower than rounding and gtol can explain."""
+        self.penalty = max(self.penalty, 1.1 * self.comm.norm(y / self.weights))
+        start, noise = self.merit(point), self._rounding(point)[0]
+        slope = gtol * self.comm.sum(np.abs(found.direction).sum())
+        length = 1 + self.comm.norm(point.x)
+        for _ in range(40):
+            gain = -0.05 * found.curvature * length**2
+            if not gain > noise + 0.1 * slope * length:
+                break
+            for sign in (1, -1):
+                trial = Point(self.problem, point.x + sign * length * found.direction)
+                for _ in range(2 * self.problem.nonlinear):
+                    trial = self._corrected(trial, length)
+                if self.merit(trial) < start - gain and trial.is_smooth():
+                    return trial
+            length /= 2
+        return None
+
+    def restore(self, point: Point) -> tuple[Point, bool]:
+        """A point much nearer to the constraints, or else a local minimiser of ‖W c‖."""
+        target = 0.1 * self.distance(point.c)
+        best = self._levenberg_marquardt(point, target)
+        for seed in range(4 * self.problem.nonlinear):  # it may be a saddle or a maximum of ‖W c‖
+            if self.distance(best.c) <= 5 * target:
+                break
+            nudge = 0.01 * 4**seed * (1 + np.abs(best.x)) * self.problem.space.layout.noise(seed)
+            if (trial := Point(self.problem, best.x + nudge)).is_smooth():
+                trial = self._levenberg_marquardt(trial, target)
+                if self.distance(trial.c) < 0.99 * self.distance(best.c):
+                    best = trial
+        self.penalty = 0.0
+        return best, self.distance(best.c) <= 9 * target
+
+    def _levenberg_marquardt(self, point: Point, target: float) -> Point:
+        """Steps that minimise ‖W (c + A p)‖² + μ‖p‖²: the constraints as noisy observations."""
+        noise = Matrix.from_diagonal(self.weights**-2, self.problem.rows)
+        mu, refused = 1e-4, False
+        for _ in range(100):
+            distance, gain = self.distance(point.c), -1.0
+            if distance <= target or mu > 1e12:
+                break
+            with suppress(*UNSOLVED):
+                self.steps.system.load(self.problem.space.products().shifted(mu), point.A, noise)
+                trial = Point(self.problem, point.x + self.steps.correction(point.c))
+                if trial.is_finite and self.distance(trial.c) <= distance and trial.is_smooth():
+                    point, gain = trial, 1 - self.distance(trial.c) / distance
+            if 0 <= gain < 1e-6 and (refused or mu < 1e-14):
+                break
+            mu, refused = (10 * mu, True) if gain < 0 else (mu / 10, False)
+        return point
+
+    def _corrected(self, trial: Point, reach: float) -> Point:
+        """Bend a step back to the constraints, whose curvature would have it refused (Maratos)."""
+        if trial.is_finite:
+            with suppress(SaddleError):
+                move = self.steps.correction(trial.c)
+                if self.comm.norm(move) <= reach:
+                    return Point(self.problem, trial.x + move)
+        return trial
+
+    def _weigh(self, point: Point) -> None:
+        norms = np.sqrt(point.A.squared().apply(np.ones(point.x.size)))
+        self._norms = np.maximum(self._norms, norms)
+        self.weights = 1 / np.where(self._norms, self._norms, 1)
+
+    def _rounding(self, point: Point) -> tuple[float, float]:
+        """The errors to be expected in the merit and in the distance."""
+        size = np.abs(point.x)
+        distance = 10 * EPS * self.distance(abs(point.A).apply(size))
+        value = 100 * EPS * (abs(point.f) + self.comm.dot(np.abs(point.g), size))
+        return value + self.penalty * distance, distance

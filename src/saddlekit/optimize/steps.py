@@ -1,0 +1,115 @@
+"""The step to the posterior mean: (B + δI) p + Aᵀ dy = −(g + Aᵀy) and A p = −c, for δ = ρ/τ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from saddlekit.backends.comm import Array
+from saddlekit.backends.matrix import Matrix
+from saddlekit.errors import ConvergenceError, SetupError
+from saddlekit.optimize.problem import Point, Problem
+from saddlekit.optimize.quadratic import Curvature, Indefinite, Quadratic
+from saddlekit.optimize.settings import Settings
+
+T = TypeVar("T")
+UNSOLVED = (ConvergenceError, SetupError)
+
+
+class Step(NamedTuple):
+    """A direction p, the multipliers at its end, and pᵀB p without the prior's part."""
+
+    p: Array
+    y: Array
+    curvature: float
+
+
+class Steps:
+    """Finds steps, and keeps the prior as narrow as the curvature needs: that is a trust region."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.comm, self.safeguard = problem, problem.comm, settings.safeguard
+        self.system = Quadratic(problem.space.reader.backend.sibling(), settings.solver)
+        self.shift = self.prior = settings.rho / settings.tau
+        self.dependent = False  # the linearised constraints have contradicted each other
+        self.wary = False  # negative curvature was met lately
+
+    def propose(self, point: Point, y: Array, B: Curvature, rtol: float) -> Step:
+        """The posterior mean, under a prior that makes the model convex if safeguards are on."""
+        for _ in range(60):
+            try:
+                return self._tolerantly(lambda: self._solve(point, y, B, rtol))
+            except Indefinite as found:
+                if not self.safeguard:
+                    raise
+                self.wary = True
+                self.shift = max(4 * self.shift, 2 * (self.shift - found.curvature), 1e-300)
+            except UNSOLVED:
+                if not self.safeguard or self.shift > 1e4 * (B.size() + self.prior):
+                    raise
+                self.shift = max(100 * self.shift, 1e-8 * B.size()) or 1e-6
+        raise SetupError("no prior makes the model convex")
+
+    def adapt(self, step: Step, length: float) -> None:
+        """Narrow the prior after a short step, and widen it where it held a full one back."""
+        square = self.comm.dot(step.p, step.p)
+        if length < 0.1 and square:
+            self.shift += 0.1 * (abs(step.curvature) / square + self.shift) / length
+        elif self.shift > self.prior:
+            self.shift = max(self.shift / (10 if length >= 1 else 2), self.prior)
+        elif length >= 1 and self.shift * square > 0.01 * abs(step.curvature):
+            self.shift /= 10
+
+    def multipliers(self, point: Point) -> Array:
+        """The y that minimises ‖g + Aᵀy‖."""
+
+        def least_squares() -> Array:
+            identity = self.problem.space.products().shifted(1.0)
+            self.system.load(identity, point.A, self.noise(identity, point.A))
+            return self.system.solve(-point.g)[1]
+
+        return self._tolerantly(least_squares)
+
+    def is_minimum(self, point: Point, B: Curvature) -> bool:
+        """See `Quadratic.is_convex`."""
+        return self._tolerantly(lambda: self.system.is_convex(B, point.A, self.noise(B, point.A)))
+
+    def correction(self, c: Array) -> Array:
+        """The least move that removes a violation c, under the last linearisation."""
+        return self.system.solve(None, -c, 1e-4)[0]
+
+    def noise(self, B: Curvature, A: Matrix) -> Matrix:
+        """The covariance of the constraints as observations: zero, unless they are dependent."""
+        if not self.dependent:
+            return Matrix.zeros(A.rows, A.rows)
+        squares = A.squared().apply(np.ones(A.cols.size))
+        return Matrix.from_diagonal(1e-8 * np.where(squares, squares, 1) / (B.size() or 1), A.rows)
+
+    def _tolerantly(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except UNSOLVED:
+            if self.dependent or not self.problem.rows.total:
+                raise
+        self.dependent = True
+        return work()
+
+    def _solve(self, point: Point, y: Array, B: Curvature, rtol: float) -> Step:
+        comm, system, A, r = self.comm, self.system, point.A, point.residual(y)
+        shifted = B.shifted(self.shift)
+        checked = self.safeguard and not B.products  # CG checks a matrix-free B as it goes
+        if checked and self.wary:
+            self.is_minimum(point, shifted)
+            self.wary = self.shift > self.prior
+        system.load(shifted, A, self.noise(shifted, A))
+        p, dy = system.solve(-r, -point.c, rtol)
+        if self.dependent:  # what cannot be met of c has blown dy up
+            dy = system.solve(-r, A.apply(p), rtol)[1]
+        if checked and comm.any(B.deficit()):
+            tangent = system.solve(-r)[0] if point.violation else p
+            length, curvature = comm.norm(tangent), comm.dot(tangent, shifted(tangent))
+            if curvature < 0 and length > 1e-6 * comm.norm(p):
+                raise Indefinite(tangent / length, curvature / length**2)
+        return Step(p, y + dy, comm.dot(p, B(p)))
