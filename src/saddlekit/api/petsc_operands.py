@@ -184,12 +184,18 @@ class PetscReader(Reader):
         return source, [fields[groups[0][0]]] if len(groups[0]) == 1 else []
 
     def _groups(self, diagonals: list[Array]) -> tuple[list[int], list[int]]:
-        """The fields of x and of y: multipliers have a zero diagonal, or else are the fewest."""
-        sizes = [int(self.comm.sum(d.size)) for d in diagonals]
-        every = list(range(len(sizes)))
-        y = [i for i in every if 2 * self.comm.count(diagonals[i] == 0) > sizes[i]]
+        """The fields of x and of y.
+
+        A multiplier's diagonal is mostly zero, or of the rarer sign. If that does not divide the
+        fields, y is the last of the smallest.
+        """
+        every = list(range(len(diagonals)))
         if len(every) == 1:
             return every, []
+        counts = self.comm.sum([[np.sum(np.sign(d) == s) for s in (1, -1, 0)] for d in diagonals])
+        sizes, kinds = np.sum(counts, axis=1), np.argmax(counts, axis=1)
+        primal = int(sizes[kinds == 1].sum() > sizes[kinds == 0].sum())
+        y = [i for i in every if kinds[i] != primal]
         if not y or y == every:
             y = [min(reversed(every), key=sizes.__getitem__)]
         return [i for i in every if i not in y], y

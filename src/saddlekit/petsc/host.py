@@ -12,7 +12,19 @@ from saddlekit.options import DECLARATIONS
 from saddlekit.system.recognise import with_found_split
 from saddlekit.system.source import Source
 
-FIELDS = "saddle_fields"  # the attribute of a PC that holds index sets taken from PCFIELDSPLIT
+_FIELDS = "saddle_fields"  # the attribute of a PC that holds index sets taken from PCFIELDSPLIT
+_helped: set[str] = set()  # like PETSc, we list the options of each prefix once
+
+
+def prefix(owner: Any) -> str:
+    """The options prefix of a KSP or PC."""
+    return owner.getOptionsPrefix() or ""
+
+
+def own_options(owner: Any) -> dict[str, str]:
+    """The ``-<prefix>saddle_*`` entries of the options database, as they are now."""
+    lead = f"{prefix(owner)}saddle_"
+    return {key: value for key, value in PETSc.Options().getAll().items() if key.startswith(lead)}
 
 
 def read_source(reader: PetscReader, pc: Any, triangular: bool) -> Source:
@@ -22,7 +34,7 @@ def read_source(reader: PetscReader, pc: Any, triangular: bool) -> Source:
     def composed(name: str) -> Any:
         return next(filter(None, (owner.query(f"saddle_{name}") for owner in (pc, P, K))), None)
 
-    fields, how = pc.getAttr(FIELDS) or [], "the index sets of PCFIELDSPLIT"
+    fields, how = pc.getAttr(_FIELDS) or [], "the index sets of PCFIELDSPLIT"
     if not fields and (dm := pc.getDM()):
         fields, how = decomposition(dm), "the DM"
     source = reader.assembled(K, composed("multipliers"), P, fields, how)
@@ -40,32 +52,29 @@ def take_fields(pc: Any) -> None:
     if pc.getType() != "fieldsplit":
         return
     pc.setFieldSplitType(PETSc.PC.CompositeType.ADDITIVE)  # which lists its splits without set-up
-    lead = f"{pc.getOptionsPrefix() or ''}fieldsplit_"
-    names = [ksp.getOptionsPrefix().removeprefix(lead)[:-1] for ksp in pc.getFieldSplitSubKSP()]
+    lead = f"{prefix(pc)}fieldsplit_"
+    names = [prefix(ksp).removeprefix(lead)[:-1] for ksp in pc.getFieldSplitSubKSP()]
     if fields := [field for name in names if (field := pc.getFieldSplitSubIS(name))]:
-        pc.setAttr(FIELDS, fields)
+        pc.setAttr(_FIELDS, fields)
 
 
 def print_help(owner: Any) -> None:
     """List the options under ``-help``, in PETSc's layout."""
-    if not PETSc.Options().hasName("help"):
+    lead = prefix(owner)
+    if lead in _helped or not PETSc.Options().hasName("help"):
         return
-    prefix, lines = owner.getOptionsPrefix() or "", ["saddlekit options:"]
-    for option in DECLARATIONS.values():
-        if not option.native:
-            lines.append(
-                f"  -{prefix}{option.key} <{option.default}>: {option.help} ({option.values})"
-            )
-    lines.append(
-        f"  Inner solvers: -{prefix}saddle_<h,s,k,p,b,z,schur,outer>_<any KSP or PC option>"
-    )
-    PETSc.Sys.Print("\n".join(lines), comm=owner.getComm())
+    _helped.add(lead)
+    lines = [
+        f"  -{lead}{option.key}: <default {option.default}>: {option.help} ({option.values})"
+        for option in DECLARATIONS.values()
+        if not option.native
+    ]
+    inner = f"  -{lead}saddle_<role>_*: Any KSP or PC option, for an inner solver that -ksp_view names"
+    PETSc.Sys.Print("\n".join(["saddlekit options:", *lines, inner]), comm=owner.getComm())
 
 
 def complain(owner: Any, message: str) -> None:
-    """Say why a solve failed, once."""
+    """Say why a solve failed, from the first rank."""
     if owner.getComm().rank == 0:
-        prefix = owner.getOptionsPrefix()
-        print(
-            f"saddlekit{f' ({prefix})' if prefix else ''}: {message}", file=sys.stderr, flush=True
-        )
+        name = f"saddlekit ({prefix(owner)})" if prefix(owner) else "saddlekit"
+        print(f"{name}: {message}", file=sys.stderr, flush=True)

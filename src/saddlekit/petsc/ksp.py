@@ -38,18 +38,27 @@ class KSP:
     def __init__(self) -> None:
         self.result: Result | None = None
         self.error: str | None = None
+        self._context: PC | None = None
+        self._given: dict[str, str] | None = None  # options that the PC has yet to be told
         self._iterate: Callable[[], Array] | None = None
+        self._has_met_limit = False
 
     def create(self, ksp: Any) -> None:
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
-        if not ksp.getPC().getType():
-            ksp.getPC().setType("none")
+        pc = ksp.getPC()
+        if not pc.getType():
+            pc.setType("none")
+        elif _ours(pc):  # each setFromOptions makes a new context, and no setUp follows
+            self._take_over(pc)
 
     def setFromOptions(self, ksp: Any) -> None:
         host.print_help(ksp)
+        self._given = host.own_options(ksp)
+        if PETSc.Options(host.prefix(ksp)).hasName("pc_type"):
+            _rewind(ksp)
 
     def setUp(self, ksp: Any) -> None:
-        self._context(ksp)
+        self._take_over(ksp.getPC())
 
     def solve(self, ksp: Any, b: Any, x: Any) -> None:
         self._solve(ksp, b, x, transpose=False)
@@ -58,68 +67,91 @@ class KSP:
         self._solve(ksp, b, x, transpose=True)
 
     def buildSolution(self, ksp: Any, x: Any) -> None:
-        if self._iterate is None:
-            ksp.getSolution().copy(x)
-        else:
-            _write(self._iterate(), x)
+        _write(self._iterate() if self._iterate else ksp.getSolution().array_r, x)
 
     def view(self, ksp: Any, viewer: Any) -> None:
-        if viewer.getType() == "ascii" and (
-            text := self.error or (self.result and self.result.message)
-        ):
-            viewer.printfASCII(f"  last solve: {text}\n")
+        outcome = self.result.message if self.result else self.error
+        if outcome and viewer.getType() == "ascii":
+            viewer.printfASCII(f"  last solve: {outcome}\n")
 
-    def _context(self, ksp: Any) -> PC:
-        pc = ksp.getPC()
-        context = pc.getPythonContext() if pc.getType() == "python" else None
-        if not isinstance(context, PC):
+    def destroy(self, ksp: Any) -> None:
+        if self._context is not None:  # it may go on to serve another type of KSP
+            self._context.driven = False
+
+    def _take_over(self, pc: Any) -> PC:
+        """The context of `pc`, which is made one of ours if it is not."""
+        if not (context := _ours(pc)):
             host.take_fields(pc)
             pc.setType("python")
             pc.setPythonContext(context := PC())
+        if self._given is not None:
+            context.take_options(pc, self._given)
+        self._context, self._given = context, None
         context.driven = True
         return context
 
     def _solve(self, ksp: Any, b: Any, x: Any, transpose: bool) -> None:
         self.result = self.error = None
         size = b.norm()
+        try:
+            self.result = self._run(ksp, b, x, size, transpose)
+        except ConvergenceError as error:
+            self.result, self.error = error.result, str(error)
+        except InputError as error:
+            self.error = str(error)
+        finally:
+            self._iterate = None
 
+        if self.result is None:
+            steps, norm = 0, math.inf
+            reason = _Why.DIVERGED_PCSETUP_FAILED if math.isfinite(size) else _Why.DIVERGED_NANORINF
+        else:
+            _write(self.result.z, x)
+            steps, norm = self.result.iterations, self.result.residual * size
+            reason = _REASONS[self.result.reason]
+        _record(ksp, steps, norm)
+        ksp.setConvergedReason(reason)
+
+        at_limit = reason == _Why.DIVERGED_MAX_IT  # which an inner solver meets at every call
+        if self.error and not (at_limit and self._has_met_limit):
+            host.complain(ksp, self.error)
+        self._has_met_limit |= at_limit
+
+    def _run(self, ksp: Any, b: Any, x: Any, size: float, transpose: bool) -> Result:
         def monitor(step: int, residual: float, iterate: Callable[[], Array]) -> None:
-            norm = residual * size if math.isfinite(residual * size) else math.inf
             self._iterate = iterate
-            ksp.setIterationNumber(step)
-            ksp.setResidualNorm(norm)
+            norm = _record(ksp, step, residual * size)
             ksp.logConvergenceHistory(norm)
             ksp.monitor(step, norm)
 
-        try:
-            engine = self._context(ksp).current(ksp.getPC())
-            engine.options = replace(
-                engine.options, rtol=ksp.rtol, atol=ksp.atol, max_it=ksp.max_it
-            )
-            guess = x.array_r.copy() if ksp.getInitialGuessNonzero() else None
-            result = (engine.transposed() if transpose else engine).solve(
-                b.array_r.copy(), guess, monitor
-            )
-        except ConvergenceError as error:
-            result, self.error = error.result, str(error)
-        except InputError as error:
-            self.error = str(error)
-            host.complain(ksp, self.error)
-            ksp.setIterationNumber(0)
-            finite = math.isfinite(size)
-            ksp.setConvergedReason(
-                _Why.DIVERGED_PCSETUP_FAILED if finite else _Why.DIVERGED_NANORINF
-            )
-            return
-        finally:
-            self._iterate = None
-        if self.error:
-            host.complain(ksp, self.error)
-        self.result = result
-        _write(result.z, x)
-        ksp.setIterationNumber(result.iterations)
-        ksp.setResidualNorm(result.residual * size)
-        ksp.setConvergedReason(_REASONS[result.reason])
+        context = self._take_over(ksp.getPC())
+        engine = context.current(ksp.getPC())
+        engine.options = replace(engine.options, rtol=ksp.rtol, atol=ksp.atol, max_it=ksp.max_it)
+        guess = x.array_r.copy() if ksp.getInitialGuessNonzero() else None
+        with context.options_in_force():
+            engine = engine.transposed() if transpose else engine
+            return engine.solve(b.array_r.copy(), guess, monitor)
+
+
+def _ours(pc: Any) -> PC | None:
+    context = pc.getPythonContext() if pc.getType() == "python" else None
+    return context if isinstance(context, PC) else None
+
+
+def _rewind(ksp: Any) -> None:
+    """Have PETSc call setUp again, since ``-pc_type`` is about to replace a PC of ours."""
+    if (context := _ours(ksp.getPC())) and context.engine:
+        operators = ksp.getOperators()
+        ksp.reset()
+        ksp.setOperators(*operators)
+
+
+def _record(ksp: Any, step: int, norm: float) -> float:
+    """Store the step and the residual norm, for which PETSc accepts inf but not NaN."""
+    norm = norm if math.isfinite(norm) else math.inf
+    ksp.setIterationNumber(step)
+    ksp.setResidualNorm(norm)
+    return norm
 
 
 def _write(values: Array, vec: Any) -> None:

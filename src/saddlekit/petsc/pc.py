@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -33,32 +34,41 @@ class PC:
     def __init__(self) -> None:
         self.engine: Engine | None = None
         self.error: str | None = None
-        self.driven = False  # by saddlekit's KSP, which sets it up and reports failures itself
-        self._seen: Any = None
-        self._rebuild = True
-        self._ready = False
+        self.driven = False  # by saddlekit's KSP, which iterates and reports failures itself
+        self._given: dict[str, str] = {}  # the options at setFromOptions; a host may delete them
+        self._seen: Any = None  # the operators that the engine holds, if it is set up to be driven
+        self._due = True  # whether the next use needs a new set-up
+        self._usable = False  # whether the last set-up succeeded
+
+    # The hooks that PETSc calls.
+
+    def create(self, pc: Any) -> None:
+        pc.setFailedReason(_Failed.NOERROR)  # which a context before this one may have set
 
     def setFromOptions(self, pc: Any) -> None:
         host.print_help(pc)
-        self._seen, self._rebuild, self._ready = None, True, False
+        self.take_options(pc, host.own_options(pc))
 
     def setUp(self, pc: Any) -> None:
-        """PETSc calls this when Pmat has changed, unless the preconditioner is to be reused."""
-        self._rebuild, self._ready = True, False
-        pc.setFailedReason(_Failed.NOERROR)
-        if not self.driven:
-            self._prepare(pc)
+        """Called when Pmat has changed, unless the preconditioner is to be reused."""
+        self._due = True
+        self._prepare(pc)
 
     def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
         """Fail now if b has no solution, which a preconditioned residual would not show."""
-        if self.driven or not self._prepare(pc) or self.engine is None:
+        if self.driven or not (engine := self._prepare(pc)):
             return
-        system = self.engine.system
+        self.error, system = None, engine.system
         if system.left_modes or system.comm.any(system.empty.size):
-            options = replace(self.engine.options, rtol=ksp.rtol, atol=ksp.atol)
+            options = replace(engine.options, rtol=ksp.rtol, atol=ksp.atol)
             goal = Goal(system, system.ordered(without_declared_modes(system, b.array_r)), options)
             if contradiction := consistency.known_contradiction(goal):
-                self._fail(pc, contradiction.message, lasting=False)
+                self._fail(pc, contradiction.message)
+
+    def postSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
+        """A failure that one right-hand side caused must not fail the next."""
+        if self._usable:
+            pc.setFailedReason(_Failed.NOERROR)
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._apply(pc, x, y, transpose=False)
@@ -70,70 +80,95 @@ class PC:
     def view(self, pc: Any, viewer: Any) -> None:
         if viewer.getType() != "ascii":
             return
-        engine = self.engine
-        lines = [self.error or "not set up"]
-        if engine is not None and engine.active is not None:
-            lines = engine.describe(engine.active)
-        for line in lines:
-            viewer.printfASCII(f"  {line}\n")
-        if engine is not None:
-            viewer.pushASCIITab()
-            self._backend.view(viewer)
-            viewer.popASCIITab()
+        if self.engine is None or self.engine.active is None:
+            viewer.printfASCII(f"  {self.error or 'not set up'}\n")
+            return
+        viewer.pushASCIITab()
+        for line in self.engine.describe(self.engine.active):
+            viewer.printfASCII(f"{line}\n")
+        self._backend.view(viewer)
+        viewer.popASCIITab()
 
     def reset(self, pc: Any) -> None:
-        self.engine, self._seen, self._rebuild, self._ready = None, None, True, False
+        """Free the set-up now: in parallel, petsc4py would wait for the next collection."""
+        engine, self.engine, self._due = self.engine, None, True
+        if engine is not None:
+            del engine, self._backend
+            PETSc.garbage_cleanup(pc.getComm())
 
     destroy = reset
 
-    def current(self, pc: Any) -> Engine:
-        """The engine, with the operators as they are now."""
-        if self.engine is None:
-            self._backend = PetscBackend(pc.getComm(), pc.getOptionsPrefix() or "")
-            self.engine = Engine(self._backend, Options())
-        engine, now = self.engine, host.fingerprint(pc)
-        if engine.backend.comm.any(now != self._seen):
-            self._seen = None
-            given = self._backend.options()
-            options = Options.from_keywords(
-                given | ({} if self.method == AUTO else {"method": self.method})
-            )
-            source = host.read_source(PetscReader(self._backend), pc, options.triangular)
-            engine.configure(options if self.driven else options.with_defaults(precision="double"))
-            engine.load(source, keep=not self._rebuild)
-            self._seen = host.fingerprint(pc)
-        elif self._rebuild and engine.is_stale:
-            engine.renew()
-        self._rebuild = False
-        return engine
+    # What the KSP plugin calls.
 
-    def _prepare(self, pc: Any) -> bool:
-        """Set up if that is due, and say whether the preconditioner can be applied."""
-        if not self._ready:
-            self.error, self._ready = None, True
+    def take_options(self, pc: Any, given: dict[str, str]) -> None:
+        """Note the options that setFromOptions saw. Only a change costs a new set-up."""
+        if given != self._given or not self._usable:
+            self._given = given
+            self.reset(pc)
+            pc.setFailedReason(_Failed.NOERROR)
+
+    def options_in_force(self) -> AbstractContextManager[None]:
+        """A stretch in which the options that setFromOptions saw are in the database."""
+        return bridge.defaults("", self._given)
+
+    def current(self, pc: Any) -> Engine:
+        """The engine for the operators as they are now, even if its set-up is being reused."""
+        pc.setUp()
+        if engine := self._prepare(pc):
+            return engine
+        self._due = True  # the cause may be mended before the next solve
+        raise InputError(self.error)
+
+    def _prepare(self, pc: Any) -> Engine | None:
+        """The engine, after whatever set-up is due; None if that failed."""
+        if self._due or (self._usable and self._is_behind(pc)):
+            keep, self._due, self._usable, self.error = not self._due, False, False, None
             pc.setFailedReason(_Failed.NOERROR)
             try:
-                self.current(pc).as_preconditioner()
+                with self.options_in_force():
+                    self._set_up(pc, keep)
+                self._usable = True
             except InputError as error:
-                self._fail(pc, str(error), lasting=True)
-        return self.error is None
+                self._fail(pc, str(error))
+        return self.engine if self._usable else None
+
+    def _is_behind(self, pc: Any) -> bool:
+        """A solver must hold the present K, whereas a preconditioner may hold an earlier one."""
+        if not self.driven:
+            return self._seen is not None
+        return self._backend.comm.any(host.fingerprint(pc) != self._seen)
+
+    def _set_up(self, pc: Any, keep: bool) -> None:
+        if self.engine is None:
+            self._backend = PetscBackend(pc.getComm(), host.prefix(pc))
+            self.engine = Engine(self._backend, Options())
+        method = {} if self.method == AUTO else {"method": self.method}
+        options = Options.from_keywords(self._backend.options() | method)
+        source = host.read_source(PetscReader(self._backend), pc, options.triangular)
+        self._seen = host.fingerprint(pc) if self.driven else None
+        self.engine.configure(options if self.driven else options.with_defaults(precision="double"))
+        self.engine.load(source, keep=keep)
+        if self.driven:
+            self.engine.set_up()
+        else:
+            self.engine.as_preconditioner()
 
     def _apply(self, pc: Any, x: Any, y: Any, transpose: bool) -> None:
-        if self.error is None and self._prepare(pc) and self.engine is not None:
+        if (engine := self._prepare(pc)) and not pc.getFailedReason():
             try:
-                engine = self.engine.transposed() if transpose else self.engine
-                with np.errstate(all="ignore"):
+                with self.options_in_force(), np.errstate(all="ignore"):
+                    engine = engine.transposed() if transpose else engine
                     bridge.apply_to_vecs(engine.precondition, x, y)
                 return
             except SaddleError as error:
-                self._fail(pc, str(error), lasting=False)
+                self._fail(pc, str(error))
         y.set(np.inf)  # some Krylov methods notice nothing else
 
-    def _fail(self, pc: Any, message: str, lasting: bool) -> None:
-        """A failure that is not lasting is forgotten at the next solve."""
-        self.error, self._ready = message, lasting
-        pc.setFailedReason(_Failed.SUBPC_ERROR)
-        host.complain(pc, message)
+    def _fail(self, pc: Any, message: str) -> None:
+        self.error = message
+        if not self.driven:
+            pc.setFailedReason(_Failed.SUBPC_ERROR)
+            host.complain(pc, message)
 
 
 class SchurPC(PC):
