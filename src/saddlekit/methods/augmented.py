@@ -7,7 +7,7 @@ import numpy as np
 from saddlekit.backends.comm import Array
 from saddlekit.errors import InputError
 from saddlekit.methods.augmentation import Augmentation
-from saddlekit.methods.factorisation import block_inverse
+from saddlekit.methods.factorisation import BlockInverse
 from saddlekit.methods.gamma import settle
 from saddlekit.methods.setup import Method, Setup
 
@@ -23,9 +23,9 @@ def augmented(setup: Setup) -> Method:
     family = Augmentation(setup)
     settle(family)
     blocks, kind, gW = family.blocks, setup.options.fact_type, family.gW
-    inverse = block_inverse(kind, blocks, family.inverse, gW.apply)
+    inverse = BlockInverse(kind, blocks, family.inverse, gW.apply)
     if kind == "diag":
-        return Method(inverse, definite=True)
+        return Method(inverse, definite=True, cheap=not family.factorised)
     combined = np.empty(blocks.size)
     top, bottom = blocks.parts(combined)
 
@@ -35,4 +35,4 @@ def augmented(setup: Setup) -> Method:
         blocks.B.apply(gW.apply(g), top, base=f)
         inverse(combined, out)
 
-    return Method(apply)
+    return Method(apply, cheap=not family.factorised)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from saddlekit.errors import SetupError
 from saddlekit.methods.augmentation import Augmentation
@@ -20,73 +20,120 @@ class Regime(NamedTuple):
 
     nu: float  # the default target
     first: float  # the γ₀ through which s_min is estimated
-    most: float  # beyond which the inner solver fails
+    enough: float  # the ν at γ₀ from which a second set-up costs more than it saves
+    most: float  # the γ beyond which the inner solver fails
+    steps: int  # the Lanczos steps after which γ₀ may be kept
 
 
 # A factorisation costs the same at any γ, and loses only digits; multigrid slows down as γ grows.
-FACTORISED = Regime(nu=0.9, first=1e8, most=1e12)
-ITERATIVE = Regime(nu=0.03, first=1.0, most=10.0)
+# docs/choosing-gamma.md has the measurements.
+FACTORISED = Regime(nu=0.9, first=1e8, enough=0.2, most=1e12, steps=3)
+ITERATIVE = Regime(nu=0.3, first=1.0, enough=0.03, most=10.0, steps=2)
+
+_RESOLVED = 1e10  # the γs up to which 1 − ν has enough digits to give s
+_MOST_STEPS = 12  # of an estimate that need only tell whether γ₀ will do
 
 
 def regime(family: Augmentation) -> Regime:
     """The regime of this family's inner solver."""
-    return FACTORISED if family.setup.options.h_solver == "direct" else ITERATIVE
+    return FACTORISED if family.factorised else ITERATIVE
 
 
-def estimate(family: Augmentation, rtol: float, max_steps: int, accurately: bool) -> Estimate:
+def estimate(
+    family: Augmentation, rtol: float = 0.05, max_steps: int = 300, accurately: bool = True
+) -> Estimate:
     """s_min, in the form that the options ask for."""
-    plain = family.setup.options.smin_form == "plain"
-    try:
-        family.set_up(0.0 if plain else regime(family).first / family.scale, with_c=False)
-    except SetupError as error:
-        if plain:
-            raise SetupError(
-                f"the plain form needs an invertible H; use shifted ({error})"
-            ) from error
-        raise
-    family.setup.progress.rtol = 1e-8
-    with family.setup.backend.event("Lanczos"):
-        return smin.estimate(family.pencil(accurately), rtol, max_steps)
+
+    def through(gamma: float) -> Estimate:
+        family.set_up(gamma, with_c=False)
+        with family.setup.backend.event("Lanczos"):
+            return smin.estimate(family.pencil(accurately), rtol, max_steps)
+
+    if family.setup.options.smin_form == "plain":
+        try:
+            return through(0.0)
+        except SetupError as error:
+            cause = f"the plain form needs an invertible H; use shifted ({error})"
+            raise SetupError(cause) from error
+    with suppress(SetupError):  # in H_γ₀, rounding may swallow the least eigenvalues of H
+        found = through(regime(family).first / family.scale)
+        if family.gamma * found.value < _RESOLVED:
+            return found
+    found = through(1 / family.scale)
+    if family.gamma * found.value < _RESOLVED:
+        return found
+    return replace(found, value=math.inf, negative=None)  # H vanishes on a complement of null(A)
 
 
 def settle(family: Augmentation) -> None:
     """Set the family up at the γ that is given, or that the rule gives."""
     setup, options = family.setup, family.setup.options
-    if options.gamma != AUTO or not family.blocks.m:
-        setup.smin = None
-        gamma, why = (0.0, "no constraints") if options.gamma == AUTO else (options.gamma, "given")
+    if options.gamma != AUTO:
+        setup.smin, gamma, why = None, options.gamma, "given"
+    elif not family.blocks.m:
+        setup.smin, gamma, why = None, 0.0, "no constraints"
     else:
-        gamma, why = _by_rule(family)
-    if gamma != family.gamma or family.blocks.C.nnz:
-        family.set_up(gamma)
+        gamma, why = _thrifty(family) if _may_keep(family) else _by_rule(family, estimate(family))
+        if options.kappa_cap != AUTO and (capped := _capped(family, gamma)) < gamma:
+            gamma, why = capped, f"{why}, lowered from {gamma:.3g} to meet kappa_cap"
+    family.set_up(gamma)
     setup.gamma = gamma
     setup.record("gamma", gamma, why)
 
 
-def _by_rule(family: Augmentation) -> tuple[float, str]:
-    setup, options, limits = family.setup, family.setup.options, regime(family)
-    given = options.nu != AUTO
-    nu = options.nu if given else limits.nu
-    rough = not given and options.smin_form == "shifted"  # it need only tell whether γ₀ will do
-    found = setup.smin = estimate(family, *((0.5, 6) if rough else (0.05, 300)), not rough)
-    trust = f"an eigenvalue is within {found.lower:.3g} to {found.value:.3g}"
-    steps = f"{found.steps} Lanczos steps, {found.form} form"
-    setup.record("s_min", found.value, f"{steps}; {trust if found.converged else 'an upper bound'}")
+def _may_keep(family: Augmentation) -> bool:
+    """Whether a γ₀ that overshoots the target would do.
 
+    A huge one makes K times the preconditioner far from normal. Only the lower forms bear that, and
+    only in an iteration that looks at the true residual.
+    """
+    options = family.setup.options
+    bears = options.fact_type in ("lower", "full") and options.outer != "preonly"
+    is_free = options.nu == AUTO and options.smin_form == "shifted"
+    return is_free and (bears or not family.factorised)
+
+
+def _thrifty(family: Augmentation) -> tuple[float, str]:
+    """γ₀, whose inner solver the estimate has paid for, unless its ν is shown to be too small."""
+    limits = regime(family)
+    first = limits.first / family.scale
+    if not family.comm.any(family.damping(first) < 1):
+        family.setup.smin = None
+        return first, "diag(C) bounds the weight, so a larger γ would change little"
+    family.set_up(first, with_c=False)
+    enough = limits.enough / (1 - limits.enough) / first
+    with family.setup.backend.event("Lanczos"):
+        for found in smin.estimates(family.pencil(accurately=False), 0.2, _MOST_STEPS):
+            if found.steps >= limits.steps and found.lower >= enough:
+                break
+    # A Ritz value that is still falling may be on its way to the zero of dependent constraints,
+    # and only a factorisation forgives a γ that is needlessly large.
+    if found.value < enough and (family.factorised or found.lower > found.value / 2):
+        return _by_rule(family, found)
+    _record(family, found)
+    return first, f"the estimator's γ₀, kept since ν was not found to be under {limits.enough:g}"
+
+
+def _by_rule(family: Augmentation, found: Estimate) -> tuple[float, str]:
+    """γ = ν / ((1 − ν) s_min), as far as the inner solver bears it."""
+    _record(family, found)
+    if not math.isfinite(found.value):
+        return 1 / family.scale, "no s is finite, so any γ will do"
+    nu, most = family.setup.options.nu, FACTORISED.most
+    if nu == AUTO:
+        nu, most = regime(family).nu, regime(family).most
     gamma, why = smin.gamma_for(nu, found), f"the rule at ν = {nu:g}"
-    most = (FACTORISED if given else limits).most / family.scale
-    if rough and gamma <= 3 * family.gamma:
-        gamma, why = (
-            family.gamma,
-            f"the estimator's γ₀, which meets the target ν = {nu:g} or nearly",
-        )
-    elif not math.isfinite(found.value):
-        gamma, why = 1 / family.scale, "no s is finite, so any γ will do"
-    elif gamma > most:
-        gamma, why = most, f"{why} asks for {gamma:.3g}, more than the inner solver bears"
-    if options.kappa_cap != AUTO and (capped := _capped(family, gamma)) < gamma:
-        gamma, why = capped, f"{why} asks for {gamma:.3g}; lowered to meet kappa_cap"
+    if gamma * family.scale > most:
+        return most / family.scale, f"{why} asks for {gamma:.3g}, more than the inner solver bears"
     return gamma, why
+
+
+def _record(family: Augmentation, found: Estimate) -> None:
+    trust = f"Ritz residual reaches {found.lower:.3g}" if found.converged else "an upper bound"
+    family.setup.smin = found
+    family.setup.record(
+        "s_min", found.value, f"{found.steps} Lanczos steps, {found.form} form; {trust}"
+    )
 
 
 def _capped(family: Augmentation, gamma: float) -> float:
@@ -104,7 +151,7 @@ def _capped(family: Augmentation, gamma: float) -> float:
         return gamma
     for _ in range(20):
         excess = condition(gamma) / allowed
-        if not np.isfinite(excess) or excess <= 1:
+        if not math.isfinite(excess) or excess <= 1:
             break
         gamma /= 1.05 * excess
     return gamma

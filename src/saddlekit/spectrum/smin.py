@@ -3,77 +3,97 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.result import Estimate
-from saddlekit.spectrum.lanczos import Map, lanczos
+from saddlekit.spectrum.lanczos import Map, Ritz, lanczos
 
-ZERO = 1e-14  # an eigenvalue below this fraction of the scale belongs to dependent constraints
+RISK = 1e-4  # the chance that a random start hides an eigenvalue under half of the estimate
 
 
 @dataclass(frozen=True)
 class Pencil:
-    """S_γ = A (H + γ AᵀWA)⁻¹ Aᵀ and W. For γ = 0 the eigenvalues of S_γ W are the s."""
+    """S_γ = A (H + γ AᵀWA)⁻¹ Aᵀ and W. The eigenvalues of S_γ W are θ = s / (1 + γs) = ν / γ."""
 
     layout: Layout
     S: Map
     W: Map
     gamma: float
-    scale: float  # the size of the s for an H that is diagonal
     start: Array  # of the size of W^(−1/2)
+    is_dependency: Callable[[Array], bool]  # whether a Ritz vector is a null vector of AᵀW
+    rough: bool = False  # S is approximate, so ν > 1 is its error and no sign of an indefinite H
 
-
-def estimate(pencil: Pencil, rtol: float = 0.05, max_steps: int = 300) -> Estimate:
-    """Lanczos until the Ritz residual places an eigenvalue within `rtol` of the estimate.
-
-    With γ > 0 the eigenvalues of γ S_γ W are ν = γs / (1 + γs). That is shift and invert: the
-    smallest s are far apart in 1 − ν, and few steps are needed.
-    """
-    gamma, total = pencil.gamma, pencil.layout.total
-    form = "shifted" if gamma else "plain"
-    found = Estimate(math.inf, 0.0, 0, False, form)
-    if not total:
-        return Estimate(math.inf, math.inf, 0, True, form)
-
-    def s_of(theta: Array) -> Array:
+    def s(self, theta: Array) -> Array:
+        """The s that belong to these θ."""
+        rest = 1 - self.gamma * theta
         with np.errstate(divide="ignore"):
-            return theta / (1 - gamma * theta)
+            return theta / (np.maximum(rest, 0) if self.rough else rest)
 
-    comm, settled = pencil.layout.comm, math.nan
-    for ritz in lanczos(comm, pencil.S, pencil.W, pencil.start, min(max_steps, total)):
-        s = s_of(ritz.values)
-        floor = ZERO * (pencil.scale if gamma else max(pencil.scale, np.abs(s).max()))
-        sizes = np.where(np.abs(s) > floor, np.abs(s), math.inf)
-        i = int(np.argmin(sizes))
-        ends = s_of(ritz.values[i] + np.array([-1, 1]) * ritz.residuals[i])
-        same_side = (np.sign(ends) == np.sign(s[i])).all() and ends[0] <= ends[1]
-        lower = float(np.abs(ends).min()) if same_side else 0.0
-        negative = sizes[s < -floor].min(initial=math.inf)
-        value = float(sizes[i])
-        # A small residual alone may belong to an inner eigenvalue, so the value must also rest.
-        resting = abs(value - settled) <= rtol * value or ritz.steps == total
-        narrow = lower >= (1 - rtol) * value
-        exhausted = ritz.residuals.max() <= 1e-15 * np.abs(ritz.values).max()
-        done = (narrow and resting) or exhausted
-        found = Estimate(
-            value,
-            min(lower, value),
-            ritz.steps,
-            bool(done),
-            form,
-            float(negative) if negative < math.inf else None,
-            ritz.vector(i),
-        )
-        if done:
-            break
-        settled = value
-    return found
+
+def estimates(pencil: Pencil, rtol: float, max_steps: int) -> Iterator[Estimate]:
+    """An estimate before Lanczos starts and after each step, until more would not help.
+
+    With γ > 0 this is shift and invert: the smallest s are far apart in 1 − ν = 1 / (1 + γs), and
+    few steps are needed.
+    """
+    m, form = pencil.layout.total, "shifted" if pencil.gamma else "plain"
+    yield Estimate(math.inf, 0.0, 0, not m, form)
+    for ritz in lanczos(pencil.layout.comm, pencil.S, pencil.W, pencil.start, min(max_steps, m)):
+        found = _judged(pencil, ritz, rtol, form)
+        if found.converged:
+            zeros = map(ritz.vector, np.flatnonzero(np.abs(ritz.values) <= _noise(ritz)))
+            masked = not all(map(pencil.is_dependency, zeros))  # s_min is lost in rounding
+            yield replace(found, lower=0.0, converged=False) if masked else found
+            return
+        yield found
+
+
+def estimate(pencil: Pencil, rtol: float, max_steps: int) -> Estimate:
+    """The last of `estimates`."""
+    return deque(estimates(pencil, rtol, max_steps), maxlen=1).pop()
 
 
 def gamma_for(nu: float, smin: Estimate) -> float:
     """The γ at which the smallest ν = γs / (1 + γs) is `nu`, and H_γ is positive definite."""
     gamma = nu / ((1 - nu) * smin.value)
     return gamma if smin.negative is None else max(gamma, 2 / smin.negative)
+
+
+def _noise(ritz: Ritz) -> float:
+    """The size under which a Ritz value cannot be told from the zero of dependent constraints."""
+    top = np.abs(ritz.values).max()
+    return float(np.clip(10 * ritz.asymmetry, 1e-14 * top, 1e-5 * top))
+
+
+def _judged(pencil: Pencil, ritz: Ritz, rtol: float, form: str) -> Estimate:
+    """The nonzero Ritz value nearest to zero.
+
+    It has converged when its residual puts an eigenvalue within `rtol` of it. That may be an inner
+    one, so the Lanczos polynomial must also rule out an eigenvalue of half the size.
+    """
+    noise, m = _noise(ritz), pencil.layout.total
+    zeros = np.abs(ritz.values) <= noise
+    s = np.where(zeros, math.inf, pencil.s(ritz.values))
+    i = int(np.argmin(np.abs(s)))
+    value, negative = float(abs(s[i])), float(-s[s < 0].max(initial=-math.inf))
+    ends = pencil.s(ritz.values[i] + np.array([-1, 1]) * ritz.residuals[i])
+    lower = 0.0 if ends[0] <= 0 <= ends[1] else min(value, float(np.abs(ends).min()))
+    halves = np.array([2, -2] if negative < math.inf else [2]) / value  # as 1 / s
+    with np.errstate(divide="ignore"):
+        hidden = max(map(ritz.share, 1 / (pencil.gamma + halves)))
+    exhausted = ritz.steps == m or ritz.betas[-1] <= 1e-15 * np.abs(ritz.values).max()
+    narrow = lower >= (1 - rtol) * value and (ritz.residuals[zeros] <= noise).all()
+    return Estimate(
+        value,
+        lower,
+        ritz.steps,
+        bool(exhausted or (narrow and hidden * m**0.5 <= RISK)),
+        form,
+        negative if negative < math.inf else None,
+        ritz.vector(i),
+    )
