@@ -38,7 +38,9 @@ def mat(M, rows=None, columns=None, comm=None):
 
     rows = rows or share(M.shape[0], comm)
     columns = columns or (rows if M.shape[0] == M.shape[1] else share(M.shape[1], comm))
-    return aij(sp.csr_array(M)[rows].sorted_indices(), columns.stop - columns.start, comm)
+    part = sp.csr_array(M)[rows]
+    part.sum_duplicates()
+    return aij(part, columns.stop - columns.start, comm)
 
 
 def vec(values, rows=None, comm=None):

@@ -62,7 +62,9 @@ def draw(seed):
     if chance("dependent", 0.4):
         m = case.multipliers.sum()
         weights = rng.integers(-2, 3, (rng.integers(1, 4), m))
-        case = d.dependent(case, weights * (rng.random(weights.shape) < 2 / m))
+        weights *= rng.random(weights.shape) < 2 / m
+        weights[-1, rng.integers(m)] = 1  # an empty row would have no units to judge its b by
+        case = d.dependent(case, weights)
         if chance("inconsistent", 0.4):
             case.b[-1] += rng.choice([1, 1e-3] if rtol > 1e-10 else [1, 1e-3, 1e-7])
             consistent = False

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from saddlekit.api.solver import Solver
-from saddlekit.auto.plans import completed, fits, plans
+from saddlekit.auto.plans import plans
 from saddlekit.errors import InputError, SetupError
 from saddlekit.result import Choice
-from saddlekit.solver import consistency
-from saddlekit.solver.engine import plan_choices
-from saddlekit.solver.residual import Goal
-from saddlekit.system.modes import without_declared_modes
+from saddlekit.solver.consistency import Search
+from saddlekit.solver.report import plan_choices
 
 
 @dataclass
@@ -85,22 +83,19 @@ def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) 
             f"H is singular or indefinite: {count} diagonal entries are not positive"
         )
 
-    goal = Goal(system, system.ordered(without_declared_modes(system, b)), engine.options)
-    contradiction = consistency.known_contradiction(goal)
-    if factorise is None:
-        factorise = fits(facts, engine.options) and facts.fill.flops < 3 * facts.flop_rate
-    if not factorise:
+    contradiction = engine.contradiction(b)
+    if not (report.factor_seconds < 3 if factorise is None else factorise):
         report.notes.append("dependent rows were not looked for, since that takes a factorisation")
     elif not contradiction:
-        options = completed(facts, type(engine.options)(method="direct"))
         try:
-            v = consistency.null_vector(system, engine.backend, options, blocks.noise(9), True)
-            if v is not None:
-                report.rows, names = system.name_rows(np.abs(v))
-                report.notes.append(f"K is singular: {names} are dependent")
-                contradiction = consistency.hidden_contradiction(goal, engine.backend, options)
+            search = Search(system, facts, engine.backend, engine.options)
         except SetupError as error:
             report.notes.append(f"dependent rows could not be looked for: {error}")
+        else:
+            if (v := search.left_null_vector(blocks.noise(9))) is not None:
+                report.rows, names = system.name_rows(np.abs(v))
+                report.notes.append(f"K is singular: {names} are dependent")
+                contradiction = search.contradiction(engine.goal(b))
     if contradiction:
         report.problems.append(contradiction.message)
         report.rows = contradiction.rows

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from saddlekit.auto.facts import Facts
+from saddlekit.auto.plans import completed, fits
 from saddlekit.backends.comm import Array
 from saddlekit.backends.seam import Backend
+from saddlekit.errors import SetupError
 from saddlekit.methods.direct import factorised
 from saddlekit.methods.setup import Setup
 from saddlekit.options import Options
@@ -29,46 +32,61 @@ def known_contradiction(goal: Goal) -> Contradiction | None:
     if comm.any(goal.lifted[system.empty]):
         v = np.zeros(goal.b.size)
         v[system.empty] = (system.weights * goal.lifted)[system.empty]
-        if found := _contradiction(goal, v / comm.norm(v), "{} is empty, but its b is not zero"):
+        phrase = "nothing free is left in {}, but b is not zero there"
+        if found := _contradiction(goal, v / comm.norm(v), phrase, goal.origin):
             return found
+    phrase = "{} sum to zero in K but not in b (a net inflow?)"
     for mode in system.left_modes:
-        if found := _contradiction(goal, mode, "{} sum to zero in K but not in b (a net inflow?)"):
+        if found := _contradiction(goal, mode, phrase, goal.origin):
             return found
     return None
 
 
-def hidden_contradiction(goal: Goal, backend: Backend, options: Options) -> Contradiction | None:
-    """Look for the left null vector of K that b has most of, which takes a factorisation."""
-    system = goal.system
-    v = null_vector(system, backend, options, system.weights * goal.lifted, transpose=True)
-    if v is None:
+def hidden_contradiction(
+    goal: Goal, facts: Facts, backend: Backend, options: Options
+) -> Contradiction | None:
+    """Test b against the left null vector that it has most of; see `Search` for the cost."""
+    return Search(goal.system, facts, backend, options).contradiction(goal)
+
+
+class Search:
+    """Inverse iteration with a shifted factorisation of K; a `SetupError` if that cannot be had."""
+
+    def __init__(self, system: System, facts: Facts, backend: Backend, options: Options) -> None:
+        if not fits(facts, options):
+            raise SetupError("a factorisation of K would not fit in memory")
+        sturdy = completed(facts, Options(method="direct", memory=options.memory))
+        setup = Setup(backend.sibling(), system, sturdy)
+        self._system = system
+        self._inverse = factorised(setup, "null", system.blocks, system.symmetric, shift=1e-11)
+
+    def left_null_vector(self, start: Array) -> Array | None:
+        """A unit null vector of the equilibrated Kᵀ, from the part of `start` in that space."""
+        system, flip = self._system, not self._system.symmetric
+        comm, (left, right) = system.comm, system.scaling[:2]
+        product = system.blocks.K.apply_transpose if flip else system.blocks.apply
+        v, step = np.empty((2, start.size))
+        self._inverse(start / right, v, flip)
+        for _ in range(12):
+            if not 0 < (size := comm.norm(v / left)) < np.inf:
+                return None
+            v /= size
+            image = product(v)
+            if comm.norm(right * image) < 30 * EPS:
+                return v / left
+            self._inverse(image, step, flip)
+            v -= step
         return None
-    return _contradiction(goal, v, "{} are dependent in K, and contradict each other in b")
 
-
-def null_vector(
-    system: System, backend: Backend, options: Options, start: Array, transpose: bool
-) -> Array | None:
-    """A unit null vector of the equilibrated K or Kᵀ, by inverse iteration from `start`."""
-    comm, blocks, (left, right) = system.comm, system.blocks, system.scaling[:2]
-    setup = Setup(backend, system, options.with_defaults(precision="double"))
-    inverse = factorised(setup, "null", blocks, system.symmetric, shift=1e-11)
-    flip = transpose and not system.symmetric
-    product = blocks.K.apply_transpose if flip else blocks.apply
-    if transpose:
-        left, right = right, left
-    v, step = np.empty(start.size), np.empty(start.size)
-    inverse(start / left, v, flip)
-    for _ in range(8):
-        if not 0 < (size := comm.norm(v / right)) < np.inf:
+    def contradiction(self, goal: Goal) -> Contradiction | None:
+        """Dependent rows that b contradicts, by more than rounding in a solution would explain."""
+        b = self._system.weights * goal.lifted
+        if (v := self.left_null_vector(b)) is None:
             return None
-        v /= size
-        image = product(v)
-        if comm.norm(left * image) < 30 * EPS:
-            return v / right
-        inverse(image, step, flip)
-        v -= step
-    return None
+        z = np.empty(b.size)
+        self._inverse(b / self._system.scaling.left, z)
+        phrase = "{} are dependent in K, and contradict each other in b"
+        return _contradiction(goal, v, phrase, goal.origin + z)
 
 
 def is_well_posed(iteration: Iteration) -> bool:
@@ -78,7 +96,7 @@ def is_well_posed(iteration: Iteration) -> bool:
     """
     goal, system, comm = iteration.goal, iteration.system, iteration.system.comm
     best = iteration.best
-    if goal.growth(best) < 100 or best.scaled <= goal.rtol:
+    if goal.growth(best) < 10 or not iteration.steps:
         return True
     b = (best.z - goal.origin) / system.scaling.right
     b /= comm.norm(b)
@@ -88,15 +106,15 @@ def is_well_posed(iteration: Iteration) -> bool:
     return size < 1e13 and missed < max(1e-6, 10 * EPS * size)
 
 
-def _contradiction(goal: Goal, v: Array, phrase: str) -> Contradiction | None:
-    """`v` is a unit left null vector of the equilibrated K."""
+def _contradiction(goal: Goal, v: Array, phrase: str, z: Array) -> Contradiction | None:
+    """`v` is a unit left null vector of the equilibrated K, and `z` has the size of an answer."""
     system, comm = goal.system, goal.comm
     combination = v * system.weights
     excess = abs(comm.dot(combination, goal.lifted))
     plain, scaled = excess / comm.norm(combination), excess / (goal.scaled_size or 1)
     if plain <= goal.atol or max(plain / (goal.size or 1), scaled) <= goal.rtol:
         return None
-    if scaled <= 100 * EPS or excess <= 10 * comm.dot(np.abs(combination), goal.noise(goal.origin)):
+    if scaled <= 100 * EPS or excess <= 10 * comm.dot(np.abs(combination), goal.noise(z)):
         return None
     rows, names = system.name_rows(np.abs(v))
     return Contradiction(

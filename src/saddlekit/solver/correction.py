@@ -21,9 +21,7 @@ class Corrector:
     def __init__(self, goal: Goal, setup: Setup, method: Method) -> None:
         self.goal, self.setup, self.system = goal, setup, goal.system
         system, outer = goal.system, setup.options.outer
-        self.plain_steps = (
-            method.exact or outer == "preonly"
-        )  # no Krylov method, as long as it lasts
+        self.plain_steps = method.exact or outer == "preonly"  # no Krylov method, while it lasts
         self.has_cheap_steps = outer == "fgmres" and method.cheap
         self._inverse = system.preconditioner(method.apply)
         own = setup.system is system and system.source.operator is None
@@ -83,6 +81,7 @@ class Corrector:
             M(b, dz)
         else:
             how = Krylov(options.outer, rtol, max_it, careful=not self.has_cheap_steps)
-            dz, steps = setup.backend.iterate("outer", how, K, M, b, watch)
+            sized = watch and (lambda k, norm, dz: watch(k, norm, lambda: size * dz()))
+            dz, steps = setup.backend.iterate("outer", how, K, M, b, sized)
         dz *= size
         return dz, steps

@@ -36,7 +36,7 @@ class Iteration:
         self.goal, self.system, self.max_it, self._monitor = goal, goal.system, max_it, monitor
         self.steps = 0
         self.history: list[tuple[int, float]] = []
-        self.first = self.best = goal.start(guess)
+        self.best = goal.start(guess)
         self._report(0, self.best.plain, lambda: self.best.z)
 
     def run(self, setup: Setup, method: Method, give_up: Patience) -> Reason:
@@ -45,8 +45,6 @@ class Iteration:
         self._corrector = corrector = Corrector(goal, setup, method)
         self._progress, self._give_up = setup.progress, give_up
         self._start = self.steps + setup.progress.steps
-        if self.steps and goal.growth(self.best) > 1e8:  # a failed method may have run off
-            self.best = self.first
         start, slow = self.steps, False
         while not (verdict := goal.verdict(self.best)) and self.steps < self.max_it and not slow:
             current, plain_step = self.best, corrector.plain_steps
@@ -95,8 +93,8 @@ class Iteration:
         z += current.z
         self.system.remove_modes(z)
         following = goal.measure(z, extended)
-        if not extended and goal.verdict(following) and EPS * goal.growth(following) > goal.rtol:
-            following = goal.measure(z, extended=True)  # it may have been luck in rounding
+        if not extended and goal.verdict(following) and goal.may_be_luck(following):
+            following = goal.measure(z, extended=True)
         self.steps += max(steps, 1)
         self._report(self.steps, following.plain, lambda: z)
         return following, self._hopeless

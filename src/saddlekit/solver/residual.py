@@ -43,9 +43,8 @@ class Goal:
         self.origin = self.pinned(np.zeros(b.size))
         left_over = b - system.product(self.origin) if self.comm.any(self._settled) else b.copy()
         self.lifted = self._cleaned(left_over)
-        self.scaled_size = self.comm.norm(system.weights * self.lifted) or self.comm.norm(
-            system.weights * b
-        )
+        norm, weights = self.comm.norm, system.weights
+        self.scaled_size = norm(weights * self.lifted) or norm(weights * b)
 
     def pinned(self, z: Array) -> Array:
         """`z`, changed in place so that it solves the rows that their diagonal settles."""
@@ -61,19 +60,22 @@ class Goal:
 
     def measure(self, z: Array, extended: bool = False) -> Iterate:
         """The residual of `z`, recomputed. In extended precision it is free of rounding noise."""
-        r = self.b - self.system.product(z)
-        plain = self.comm.norm(r)
-        found = self._norms(z, self._cleaned(r), plain)
-        if extended and self.system.source.operator is None:
-            exact = (self.b - self.system.source.blocks.times(z.astype(np.longdouble))).astype(
-                float
-            )
-            plain = self.comm.norm(exact)
-            other = self._norms(z, self._cleaned(exact), plain)
-            return other._replace(
-                plain=max(found.plain, other.plain), scaled=max(found.scaled, other.scaled)
-            )
-        return found
+        found = self._measured(z, self.b - self.system.product(z))
+        if not extended or self.system.source.operator is not None:
+            return found
+        r = self.b - self.system.source.blocks.times(z.astype(np.longdouble))
+        exact = self._measured(z, r.astype(float))
+        return exact._replace(
+            plain=max(found.plain, exact.plain), scaled=max(found.scaled, exact.scaled)
+        )
+
+    def may_be_luck(self, iterate: Iterate) -> bool:
+        """Whether rounding in K z could be all that puts this residual under the tolerance."""
+        scaled = 2 * EPS * self.growth(iterate)
+        free = np.delete(self.system.weights, self._stiff)
+        spread = self.comm.norm(1 / free) / max(self.system.layout.total, 1) ** 0.5
+        plain = scaled * spread * self.scaled_size / (self.size or 1)
+        return max(iterate.scaled + scaled, iterate.plain + plain) > self.rtol
 
     def verdict(self, iterate: Iterate) -> Reason | None:
         """The tolerance that is met, if any."""
@@ -109,6 +111,10 @@ class Goal:
         return within and (
             others.plain <= self.rtol or iterate.plain * self.size <= self.comm.norm(noise)
         )
+
+    def _measured(self, z: Array, r: Array) -> Iterate:
+        plain = self.comm.norm(r)
+        return self._norms(z, self._cleaned(r), plain)
 
     def _cleaned(self, r: Array) -> Array:
         """`r`, without the rounding in the stiff rows, which no z can remove."""

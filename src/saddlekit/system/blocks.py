@@ -9,6 +9,7 @@ import numpy as np
 
 from saddlekit.backends.comm import Array, Comm, Layout
 from saddlekit.backends.matrix import Matrix
+from saddlekit.system.parting import quarters
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,7 @@ class Blocks:
     @classmethod
     def split(cls, K: Matrix, x: Array, y: Array) -> Blocks:
         """The blocks of K for these local rows of x and of y."""
-        lx, ly = Layout(K.comm, x.size), Layout(K.comm, y.size)
-        (H, B), (A, D) = (K.select(i, rows, [(x, lx), (y, ly)]) for i, rows in ((x, lx), (y, ly)))
+        H, B, A, D = quarters(K, x, y)
         return cls(H, B, A, D * -1)
 
     @property

@@ -62,7 +62,7 @@ def _local_matching(costs: Matrix) -> Array:
 
 
 def pivot(A: Matrix, B: Matrix, left: Array, right: Array) -> Matrix:
-    """Column-pivoted QR of diag(left) A diag(right), for few rows: on each rank, then the winners."""
+    """Column-pivoted QR of diag(left) A diag(right), for few rows: by rank, then the winners."""
     m = A.rows.total
 
     def best(rows: Array, ids: Array) -> tuple[Array, Array, Array]:

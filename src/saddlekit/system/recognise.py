@@ -11,7 +11,7 @@ from saddlekit.backends.matrix import Matrix
 from saddlekit.result import Choice
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.modes import find_modes
-from saddlekit.system.scaling import corrected, symmetric_scaling
+from saddlekit.system.scaling import Scaling, corrected, symmetric_scaling
 from saddlekit.system.source import Hints, Source, is_triangular, one_triangle
 from saddlekit.system.split import find_multipliers
 from saddlekit.system.symmetry import row_factors
@@ -44,7 +44,7 @@ def recognise(source: Source, triangular: bool = False) -> System:
         source,
         blocks,
         scaling,
-        _standard_hints(source.hints, fixed),
+        _standard_hints(source.hints, blocks, scaling, fixed),
         h_symmetric,
         symmetric,
         np.flatnonzero(fixed),
@@ -120,10 +120,13 @@ def _with_positive_diagonal(M: Matrix) -> Matrix:
     return M.scaled(np.where(negative, -1.0, 1.0)) if M.comm.any(negative) else M
 
 
-def _standard_hints(hints: Hints, fixed: Array) -> Hints:
+def _standard_hints(hints: Hints, blocks: Blocks, scaling: Scaling, fixed: Array) -> Hints:
     H, S = hints.H, hints.S
     if H is not None:
         H = _with_positive_diagonal(_drop(H, fixed[: H.rows.size], on_diagonal=True)[0])
+    elif blocks.comm.any(border := (blocks.H.lengths == 0) & blocks.B.long_rows()):
+        # The multiplier of a mean value of y. Giving it a diagonal is a change of rank one.
+        H = blocks.H.plus_diagonal(border / blocks.parts(scaling.left * scaling.right)[0])
     if S is not None:
         S = _with_positive_diagonal(S)
         missing = S.diagonal == 0

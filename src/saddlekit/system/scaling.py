@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from saddlekit.backends.comm import Array, Comm
+from saddlekit.backends.matrix import Matrix
 from saddlekit.system.blocks import Blocks
 
 _WIDE = 1e8  # a range of diag(H) beyond which its ends may be noise, barriers or penalties
@@ -45,43 +46,63 @@ def symmetric_scaling(blocks: Blocks, fixed: Array) -> Scaling:
 
 
 def corrected(blocks: Blocks, scaling: Scaling, symmetric: bool) -> Scaling:
-    """`scaling`, after Ruiz's iteration if it leaves a large entry in K."""
+    """`scaling`, after Ruiz's iteration if K has large entries under it or may have small rows."""
     weights = scaling.right
-    if not blocks.comm.any(np.abs(weights * blocks.apply(weights * blocks.noise(1))) > _LARGE):
-        return scaling
+    u = weights * blocks.noise(1)
+    coupling = np.abs(weights * (blocks.apply(u) - blocks.diagonal * u))
+    stiff = scaling.stiff | ((coupling < 1e-9) & (np.abs(blocks.diagonal) * weights**2 > 0.5))
+    trusted = symmetric or scaling.description == NATURAL
+    if trusted and not blocks.comm.any(coupling > _LARGE):
+        return scaling._replace(stiff=stiff)
     left, right = _ruiz(blocks, weights)
     if symmetric:
         left = right = np.sqrt(left * right)
-    return Scaling(left, right, scaling.stiff, f"{scaling.description}, then Ruiz's iteration")
+    return Scaling(left, right, stiff, f"{scaling.description}, then Ruiz's iteration")
 
 
 def _balanced(blocks: Blocks, free: Array) -> tuple[Array, Array]:
     """Scales for x when diag(H) cannot be taken at its word, and the rows with a penalty.
 
     A tiny H_ii may be the unit of x_i, or may mean nothing because a constraint holds x_i. So
-    small entries start from a typical one, and Sinkhorn's iteration lowers them as far as the
-    rest of their rows allows.
+    scales start high, and Sinkhorn's iteration lowers them as far as the rest of their rows allows.
     """
-    comm, H, own = blocks.comm, blocks.H, np.abs(blocks.H.diagonal)
-    typical = _quartile(comm, own[free])
-    root = np.where(own > 0, own, typical) ** -0.5
-    coupling = H.scaled(root, root).squared().apply(np.ones(own.size)) - 1
-    alone = (np.abs(coupling) < 1e-6) & (own > 0)
-    penalised = alone & (H.lengths > 1)
-    typical = _quartile(comm, own[free & ~penalised]) if comm.any(free & ~penalised) else typical
-    penalised = alone & (own > typical)
+    comm, H, A, own = blocks.comm, blocks.H, blocks.A, np.abs(blocks.H.diagonal)
+    root = np.where(own > 0, own, _quartile(comm, own[free])) ** -0.5
+    ones = np.ones(own.size)
+    alone = np.abs(H.scaled(root, root).squared().apply(ones) - 1) < 1e-6
+    towering = own > 1e10 * abs(A).apply_transpose(np.ones(A.rows.size))
+    loose = free & ~(alone & (own > 0) & ((H.lengths > 1) | towering))
+    start = _levelled(A, np.where(loose, np.maximum(own, _quartile(comm, own[loose])), own), loose)
 
-    start = np.where(free, np.maximum(own, typical), own)
     root = start**-0.5
-    H2, A2 = H.scaled(root, root).squared(), blocks.A.scaled(None, root).squared()
-    x, least, c = np.ones(own.size), own / start, np.abs(blocks.C.diagonal)
+    H2, A2 = H.scaled(root, root).squared(), A.scaled(None, root).squared()
+    x, least, c = ones, own / start, np.abs(blocks.C.diagonal)
     for _ in range(60):
         y = A2.apply(1 / x) + c
         row = H2.apply(1 / x) + A2.apply_transpose(1 / np.where(y > 0, y, np.inf))
         x, before = np.where(row > 0, np.clip(np.sqrt(x * row), least, 1), x), x
         if not comm.any(x < 0.9 * before):
             break
-    return x * start, penalised
+    return x * start, ~loose
+
+
+def _levelled(A: Matrix, scales: Array, loose: Array) -> Array:
+    """`scales`, raised until no loose column of A stands out from its rows on geometric average."""
+    A = A.where(A.by_column(loose))
+    pattern, logs = (
+        A.with_values(np.ones(A.local.nnz)),
+        A.with_values(2 * np.log(abs(A.local.data))),
+    )
+    ones, x = np.ones(A.rows.size), np.log(scales)
+    by_row, by_column = logs.apply(np.ones(x.size)), logs.apply_transpose(ones)
+    counts = pattern.apply_transpose(ones)
+    for _ in range(30):
+        y = (by_row - pattern.apply(x)) / np.maximum(A.lengths, 1)
+        rise = np.where(counts > 0, (by_column - pattern.apply_transpose(y)) / counts - x, 0)
+        if not A.comm.any(rise > 0.5):
+            break
+        x += np.maximum(rise, 0)
+    return np.maximum(np.exp(x), scales)
 
 
 def _quartile(comm: Comm, values: Array) -> float:
@@ -92,16 +113,13 @@ def _quartile(comm: Comm, values: Array) -> float:
 
 
 def _ruiz(blocks: Blocks, weights: Array) -> tuple[Array, Array]:
-    """Divide rows and columns by the roots of their largest entries until those are near 1."""
-    K = abs(blocks.K)
-    Kt = K.transposed()
-    left, right = weights.copy(), weights.copy()
-    for _ in range(30):
-        rows = left * K.row_max(K.local.data * K.by_column(right))
-        columns = right * Kt.row_max(Kt.local.data * Kt.by_column(left))
-        tops = np.concatenate([rows, columns])
-        if not blocks.comm.any((tops > 4) | ((tops < 0.25) & (tops > 0))):
+    """Divide rows and columns by the roots of their 2-norms until those are near 1."""
+    squares = blocks.K.scaled(weights, weights).squared()
+    left, right = np.ones((2, weights.size))
+    for _ in range(50):
+        sums = np.stack([left * squares.apply(right), right * squares.apply_transpose(left)])
+        sums[sums == 0] = 1
+        if not blocks.comm.any((sums > 2) | (sums < 0.5)):
             break
-        left /= np.sqrt(np.where(rows > 0, rows, 1))
-        right /= np.sqrt(np.where(columns > 0, columns, 1))
-    return left, right
+        left, right = (left, right) / np.sqrt(sums)
+    return weights * np.sqrt(left), weights * np.sqrt(right)

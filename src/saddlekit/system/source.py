@@ -87,17 +87,17 @@ def check_vector(values: Array, layout: Layout, name: str) -> Array:
 
 def is_triangular(matrix: Matrix) -> bool:
     """Whether there are entries on one side of the diagonal and none on the other."""
-    part, labels = matrix.local, matrix.labels
-    filled = matrix.lengths > 0
+    part, comm = matrix.local, matrix.comm
 
-    def sides(entries: Array, rows: Array) -> int:
-        columns = labels[part.indices[entries]]
-        return matrix.comm.any(columns < rows) + matrix.comm.any(columns > rows)
+    def sides(entries: Array) -> int:
+        rows, columns = np.searchsorted(part.indptr, entries, "right") - 1, part.indices[entries]
+        away = np.flatnonzero(columns >= matrix.cols.size)
+        offsets = columns - rows
+        offsets[away] = matrix.ghosts[columns[away] - matrix.cols.size] - matrix.rows.start
+        return comm.any(offsets < 0) + comm.any(offsets > 0)
 
-    ends = np.concatenate([part.indptr[:-1][filled], part.indptr[1:][filled] - 1])
-    if sides(ends, np.tile(matrix.rows.ids[filled], 2)) == 2:  # settles almost every matrix
-        return False
-    return sides(np.arange(part.nnz), matrix.by_row(matrix.rows.ids)) == 1
+    sample = np.arange(0, part.nnz, 1 + part.nnz // 200)  # which settles almost every matrix
+    return sides(sample) < 2 and sides(np.arange(part.nnz)) == 1
 
 
 def one_triangle(name: str) -> InputError:

@@ -13,14 +13,20 @@ from saddlekit.system.symmetry import is_symmetric
 
 def find_multipliers(K: Matrix) -> tuple[Array, str]:
     """Which owned rows are multipliers, and how that is known. There may be none."""
-    free = (K.lengths > 1) | (K.diagonal == 0)  # a fixed row says nothing, and goes with x
-    if K.comm.any((K.diagonal == 0) & (K.lengths > 0)):
-        return _by_diagonal(K, K.diagonal, free)
-    weights = free / np.sqrt(np.where(K.diagonal == 0, np.inf, np.abs(K.diagonal)))
-    if is_symmetric(K, weights):
-        return _by_diagonal(K, K.diagonal, free)
-    multipliers, how = _by_diagonal(K, K.diagonal * _symmetrising_signs(K), free)
-    return multipliers, how.replace("the diagonal", "the diagonal, once K is made symmetric")
+    comm, diagonal = K.comm, K.diagonal
+    zero = diagonal == 0
+    free = (K.lengths > 1) | zero  # a fixed row says nothing, and goes with x
+    if comm.any(zero & (K.lengths > 0)):
+        multipliers, how = _by_diagonal(K, diagonal, free)
+        if comm.any(multipliers):
+            return multipliers, how
+    if is_symmetric(K, free / np.sqrt(np.where(zero, np.inf, np.abs(diagonal)))):
+        return _by_diagonal(K, diagonal, free)
+    for M in (K, K.with_values(np.sign(K.local.data))):  # the second allows for scaled rows
+        multipliers, how = _by_diagonal(K, diagonal * _symmetrising_signs(M), free)
+        if comm.any(multipliers):
+            return multipliers, f"{how}, once K is made symmetric"
+    return _by_diagonal(K, diagonal, free)
 
 
 def _by_diagonal(K: Matrix, diagonal: Array, free: Array) -> tuple[Array, str]:
@@ -31,17 +37,15 @@ def _by_diagonal(K: Matrix, diagonal: Array, free: Array) -> tuple[Array, str]:
     def touches(group: Array) -> Array:
         return K.apply(generic * group) != 0
 
-    near_zero = touches(zero)
-    voters = free & near_zero if comm.any(near_zero & ~zero) else free
-    primal_sign = -1 if comm.sum(np.sign(diagonal[voters]).sum()) < 0 else 1
+    primal_sign = -1 if comm.sum(np.sign(diagonal[free]).sum()) < 0 else 1
     opposite = free & (diagonal * primal_sign < 0)
     groups = [(zero | opposite, "the signs on the diagonal")] if comm.any(opposite) else []
     for group, how in [*groups, (zero, "the zeros on the diagonal")]:
-        clashing = zero & (near_zero if group is zero else touches(group))
+        clashing = zero & touches(group)
         if comm.any(clashing):  # an unknown with H_ii = 0 touches multipliers and nothing else
             group = group & ~(clashing & ~touches(~group))
             clashing = zero & group & touches(group)
-        if comm.any(group) and not comm.any(clashing):
+        if comm.any(group & (K.lengths > 0)) and not comm.any(clashing):
             return group, how
     return np.zeros(K.rows.size, dtype=bool), "no split was found"
 

@@ -1,0 +1,93 @@
+"""Trying the plans in turn on one right-hand side, until an answer is verified or none is left."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from saddlekit.auto.plans import factorises
+from saddlekit.errors import SetupError
+from saddlekit.methods.projected import NegativeCurvature
+from saddlekit.result import Reason
+from saddlekit.solver.consistency import (
+    Contradiction,
+    hidden_contradiction,
+    is_well_posed,
+    known_contradiction,
+)
+from saddlekit.solver.iteration import Iteration
+from saddlekit.solver.ladder import Active, Ladder
+from saddlekit.solver.residual import EPS, Iterate
+
+
+class Ending(NamedTuple):
+    """Where a plan got to."""
+
+    active: Active
+    best: Iterate
+    reason: Reason
+    detail: str | Contradiction = ""
+    abandoned: tuple[str, ...] = ()
+    suspect: bool = False  # converged, but perhaps only because z has run along a null vector
+
+
+def climb(ladder: Ladder, iteration: Iteration, set_up: Callable[[], Active]) -> Ending:
+    """The first ending that is beyond doubt, or else the best one."""
+    goal, active = iteration.goal, set_up()
+    if found := known_contradiction(goal):
+        return Ending(active, iteration.best, Reason.INCONSISTENT, found, (*ladder.abandoned,))
+    doubtful = None
+    while True:
+        start = iteration.steps
+        ending = _attempt(ladder, iteration, active)
+        if ending.reason.converged and not ending.suspect:
+            ladder.remember(iteration.steps - start)
+            return ending
+        if ending.reason is Reason.MAX_IT:
+            return ending
+        if ending.suspect:
+            if doubtful is None or ending.best.worst < doubtful.best.worst:
+                doubtful = ending
+            ladder.abandon(f"z is too large for a regular K by step {iteration.steps}")
+        else:
+            where = f"stalled at a residual of {ending.best.worst:.1e} by step {iteration.steps}"
+            ladder.abandon(str(ending.detail) or where)
+        try:
+            active = set_up()
+        except SetupError:
+            return _judged(ladder, iteration, doubtful or ending)
+        # A failed method may have run along a null vector, and an exact one needs no head start.
+        if ending.suspect or goal.growth(iteration.best) > (1e3 if active.method.exact else 1e8):
+            iteration.best = goal.start(None)
+
+
+def _attempt(ladder: Ladder, iteration: Iteration, active: Active) -> Ending:
+    goal, detail, suspect = iteration.goal, "", False
+    try:
+        with ladder.backend.event("Iterate"):
+            reason = iteration.run(active.setup, active.method, ladder.patience())
+            if reason is Reason.STALLED and goal.at_rounding(iteration.best):
+                reason, suspect = Reason.ROUNDING, not is_well_posed(iteration)
+            elif reason is Reason.RTOL and factorises(active.plan.options):
+                # Factors can invert the rounding errors that make a singular K regular.
+                large = 4 * EPS * goal.growth(iteration.best) > goal.rtol
+                suspect = large and not is_well_posed(iteration)
+    except NegativeCurvature as error:
+        reason, detail = Reason.NEGATIVE_CURVATURE, str(error)
+    return Ending(active, iteration.best, reason, detail, (*ladder.abandoned,), suspect)
+
+
+def _judged(ladder: Ladder, iteration: Iteration, ending: Ending) -> Ending:
+    """The last word when no plan is left: b has no solution, or the doubt is lifted, or neither."""
+    if ending.reason is Reason.NEGATIVE_CURVATURE:
+        return ending
+    try:
+        found = hidden_contradiction(iteration.goal, ladder.facts, ladder.backend, ladder.options)
+        cleared = ending.best.scaled < 1e-3
+    except SetupError:
+        found, cleared = None, False
+    if found:
+        return ending._replace(reason=Reason.INCONSISTENT, detail=found)
+    if ending.reason is Reason.ROUNDING and not cleared:
+        return ending._replace(reason=Reason.STALLED)
+    return ending

@@ -1,0 +1,126 @@
+"""The plans for one system, fastest first, and the one that is set up at present."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from saddlekit.auto.facts import Facts
+from saddlekit.auto.patience import Patience, patience, set_up_cost, stale_patience
+from saddlekit.auto.plans import Plan, plans
+from saddlekit.backends.seam import Backend
+from saddlekit.errors import SetupError
+from saddlekit.methods import METHODS
+from saddlekit.methods.setup import Method, Setup
+from saddlekit.options import AUTO, Options
+from saddlekit.result import Estimate
+from saddlekit.system.system import System
+
+
+class Active(NamedTuple):
+    """A plan that is set up."""
+
+    plan: Plan
+    setup: Setup
+    method: Method
+    fresh_steps: int | None = None  # those of its last solve with the K that it was made for
+    lagged: bool = False  # kept for a new K by our choice, not the caller's
+    worn: bool = False  # lagged, and by now slow enough to be made afresh for the next K
+
+
+class Ladder:
+    """Every decision rests on reduced quantities, so all ranks move together."""
+
+    def __init__(self, system: System, backend: Backend, options: Options) -> None:
+        self.system, self.backend, self.options = system, backend, options
+        self.facts = Facts(system, backend)
+        self.hosted = False  # applied by the caller's iteration, with none of our refinement
+        self._smin: Estimate | None = None
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Go back to the first plan, with nothing set up."""
+        self.active: Active | None = None
+        self.abandoned: list[str] = []
+        self._plans = plans(self.facts, self.options)
+
+    def inherit(self, before: Active, keep: bool) -> None:
+        """Start from the plan of an earlier K, and from its set-up if `keep` or if that pays."""
+        if not _same_shape(before.setup.system, self.system):
+            return
+        self._smin, self._plans = before.setup.smin, _starting_with(before.plan, self._plans)
+        if keep:
+            self.active = before._replace(plan=before.plan._replace(final=False), lagged=False)
+        elif self._worth_keeping(before):
+            self.active = before._replace(lagged=True)
+
+    def set_up(self) -> Active:
+        """The active plan; if there is none, the next one that can be set up."""
+        if self.options.outer == "minres" and not self.system.symmetric:
+            raise SetupError("minres needs a symmetric K; use the outer iteration fgmres or bcgs")
+        causes = []
+        while self.active is None:
+            plan = next(self._plans, None)
+            if plan is None:
+                self.rewind()
+                raise SetupError("; then ".join(dict.fromkeys(causes)) or "no method is left")
+            setup = Setup(self.backend, self.system, plan.options, self._smin)
+            setup.hosted = self.hosted
+            try:
+                with self.backend.event("SetUp"), np.errstate(all="ignore"):
+                    self.active = Active(plan, setup, METHODS[plan.options.method](setup))
+            except (SetupError, MemoryError) as error:
+                if isinstance(error, MemoryError) and self.system.comm.size > 1:
+                    raise  # on this rank alone, in the midst of collective work
+                causes.append(str(error) if isinstance(error, SetupError) else "out of memory")
+                self.abandoned.append(f"{plan.options.method}: {causes[-1]}")
+        return self.active
+
+    def abandon(self, why: str) -> None:
+        """Drop the active plan, and put the cause on record."""
+        active = self.set_up()
+        stale = " as set up for an earlier K" * (active.setup.system is not self.system)
+        self.abandoned.append(f"{active.plan.options.method}{stale}: {why}")
+        self.active = None
+
+    def patience(self) -> Patience:
+        """When to give the active plan up."""
+        active = self.set_up()
+        if active.lagged:
+            return stale_patience(active.fresh_steps or 0, set_up_cost(self.facts, active.plan))
+        return patience(self.facts, self.options, active.plan)
+
+    def remember(self, steps: int) -> None:
+        """Note what a verified solve took, to judge later whether the set-up has aged."""
+        active = self.set_up()
+        if active.lagged:
+            slower = steps - (active.fresh_steps or 0) > set_up_cost(self.facts, active.plan) / 3
+            self.active = active._replace(worn=slower)
+        elif active.setup.system is self.system and steps:
+            self.active = active._replace(fresh_steps=steps)
+
+    def _worth_keeping(self, old: Active) -> bool:
+        """Whether K has changed so little that the last set-up may beat a new one."""
+        if not self.options.lag or old.fresh_steps is None or old.worn:
+            return False
+        if set_up_cost(self.facts, old.plan) < 15 or self.options.outer not in (AUTO, "fgmres"):
+            return False
+        change = self.system.weights / old.setup.system.weights - 1
+        return not self.system.comm.any(np.abs(change) > 0.5)
+
+
+def _same_shape(old: System, new: System) -> bool:
+    """Whether what was set up for one system can act on the vectors of the other."""
+    sizes = [(s.blocks.H.rows.size, s.blocks.size, s.symmetric, len(s.modes)) for s in (old, new)]
+    orders = [s.ordered(np.arange(s.blocks.size)) for s in (old, new)]
+    return not new.comm.any(sizes[0] != sizes[1] or not np.array_equal(*orders))
+
+
+def _starting_with(plan: Plan, others: Iterator[Plan]) -> Iterator[Plan]:
+    """The plan that served the last system, and then the usual ones."""
+    yield plan
+    yield from (
+        other for other in others if other.options != plan.options or other.final > plan.final
+    )
