@@ -72,6 +72,8 @@ MATRICES = {
     "v4.mat": (saved(scipy.io.savemat, {"A": sp.csc_array(A)}, format="4"), A),
     "collection.mat": (matlab(Problem={"A": sp.csc_array(K), "b": b, "id": 7}), K),
     "table.csv": (b"1, 2\n3, 4\n", [[1, 2], [3, 4]]),
+    "excel.csv": (b"1;2;\r\n;;\r\n3;4;\r\n", [[1, 2], [3, 4]]),
+    "skew.mtx": (market(np.array([[0.0, 2], [-2, 0]])), [[0, 2], [-2, 0]]),
     "petsc.mat": (petsc_mat(A), A),
     "petsc64": (petsc_mat(A, 8), A),
     "petsc.gz": (gzip.compress(petsc_mat(A)), A),
@@ -107,7 +109,11 @@ BAD = {
     "claims.mtx": (GENERAL + b"9 9 99999999999\n1 1 1\n", "claims 99999999999 entries"),
     "claims-dense.mtx": (market(A).replace(b"2 4", b"%d %d" % (2**32, 2**32)), "claims"),
     "vast.mtx": (GENERAL + b"%d %d 1\n1 1 1\n" % (10**14, 10**14), "more than memory"),
-    "surplus.mtx": (GENERAL + b"2 2 1\n1 1 1\n2 2 1\n", "Too many"),
+    "surplus.mtx": (GENERAL + b"2 2 1\n1 1 1\n2 2 1\n", "too many"),
+    "columns.mtx": (GENERAL + b"1 1 1\n1 1 1 234.5\n", "too many"),
+    "zeros.mtx": (GENERAL + b"1 1 1\n1 1 2\0\0\0\n", "line 3"),
+    "cut-exponent.mtx": (GENERAL + b"1 1 1\n1 1 2e-", "'2e-'"),
+    "decimal.csv": (b"1,5;2\n", "'1,5'"),
     "zero-based.mtx": (GENERAL + b"2 2 1\n0 0 1\n", "Line 3.*out of bounds"),
     "comma.mtx": (GENERAL + b"1 1 1\n1 1 1,5\n", "line 3: '1,5'"),
     "exponent.mtx": (GENERAL + b"1 1 1\n1 1 0.15-100\n", "line 3: '0.15-100'"),
@@ -168,6 +174,15 @@ def test_bad_file_is_named_with_its_fault(tmp_path, name):
     data, cause = BAD[name]
     with pytest.raises(InputError, match=f"{name}: .*({cause})"):
         files.read_matrix(put(tmp_path, name, data))
+
+
+def test_a_long_file_is_checked_throughout(tmp_path):
+    M = sp.random_array((300, 300), density=0.2, rng=0)
+    data = market(M)
+    assert (files.read_matrix(put(tmp_path, "M.mtx", data)) != M).nnz == 0
+    for at in range(2**17, 2**17 + 100):  # across the seam between two chunks
+        with pytest.raises(InputError, match="is not a number"):
+            files.read_matrix(put(tmp_path, "M.mtx", data[:at] + b"," + data[at:]))
 
 
 def test_decimal_commas_do_not_pass_for_a_vector(tmp_path):

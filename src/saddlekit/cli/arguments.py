@@ -29,7 +29,9 @@ _EPILOG = """Options with one dash, such as -ksp_monitor, -saddle_h_pc_type gamg
 FILE, go to PETSc; put them last. Exit codes: 0 success, 2 bad input, 3 not converged, 4 the system
 has no solution, 5 a package or memory is missing."""
 _PETSC_KEY = re.compile(r"-(?![ohv]$)[A-Za-z][\w-]*")
-SIZE = Declaration("size", 20_000, "about how many unknowns a gallery problem has", int)
+SIZE = Declaration(
+    "size", 20_000, "about how many unknowns a gallery problem has", int, domain="an integer > 0"
+)
 _LIMIT = Declaration("limit", 600.0, "the most seconds that any candidate may take", float)
 
 
@@ -168,7 +170,7 @@ def _add_option(add: Callable[..., Any], option: Declaration, default: Any) -> N
         try:
             return option.parse(text)
         except InputError:
-            raise argparse.ArgumentTypeError(f"{text!r} is not among: {option.values}") from None
+            raise argparse.ArgumentTypeError(f"it takes {option.values}; not {text!r}") from None
 
     text = f"{option.help} ({option.values}; default: {spelled(option.default)})".replace("%", "%%")
     if option.kind is bool:

@@ -11,7 +11,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from saddlekit.cli.status import Status
@@ -60,12 +60,11 @@ class Console:
             yield
             return
         atexit.register(os.dup2, 2, 1)  # PETSc prints -log_view when Python has finished
-        with os.fdopen(os.dup(1), "w") as self._out:
+        with os.fdopen(os.dup(1), "w") as self._out, redirect_stdout(self._err):
             os.dup2(2, 1)
             try:
                 yield
             finally:
-                sys.stdout.flush()
                 os.dup2(self._out.fileno(), 1)
 
     def doing(self, text: str) -> None:

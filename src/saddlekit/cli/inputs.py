@@ -112,6 +112,7 @@ def _blocks(args: Namespace, runtime: Runtime) -> System:
 
 def _square(M: Any, file: str, name: str, runtime: Runtime) -> int:
     rows, columns = runtime.shape(M)
-    if rows != columns or not rows:
-        raise InputError(f"{file}: {name} is {rows}×{columns}, and should be square and not empty")
+    if rows != columns:
+        hint = "; a list of entries needs a Matrix Market header" if columns == 3 else ""
+        raise InputError(f"{file}: {name} is {rows}×{columns}, and should be square{hint}")
     return rows

@@ -54,9 +54,13 @@ def _describe(found: saddlekit.Diagnosis, system: System, size: int) -> str:
     if found.n:
         heading += f" (n = {found.n:,}, m = {found.m:,}), {found.nnz:,} entries"
     verdict = "none found" + ("; b was not given, so it was not tested" * system.test_load)
+    plan: list[Any] = [*found.plan]
+    if found.factor_seconds is not None:
+        cost = f"{found.factor_seconds:,.2f} s and {found.factor_megabytes:,.1f} MB"
+        plan.append(f"(a factorisation of K would take roughly {cost})")
     sections: dict[str, list[Any]] = {
         "What it is": found.recognised + found.notes,
-        "What a solve would try first": found.plan,
+        "What a solve would try first": plan,
         "Problems": found.problems or [verdict],
     }
     parts = ["\n  ".join([title, *map(str, lines)]) for title, lines in sections.items() if lines]
@@ -85,5 +89,7 @@ def _panels(system: System, multipliers: Any, runtime: Runtime) -> dict[str, np.
         cell = places * cells // size
         flat = (block * cells + cell[entries.row]) * cells + runtime.look_up(cell, columns)[where]
         filled = np.concatenate(runtime.gather(np.unique(flat, return_counts=True)), axis=1)
-        panels[title] = np.bincount(*filled, minlength=4 * cells**2).reshape(4, cells, cells)
+        panels[title] = np.bincount(filled[0], filled[1], minlength=4 * cells**2).reshape(
+            4, cells, cells
+        )
     return panels

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import signal
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -26,6 +27,11 @@ def files_named(words: Sequence[str]) -> list[str]:
     return [value for key, value in pairwise(words) if key.startswith("-options_file")]
 
 
+def quoted(word: str) -> str:
+    """The word as it stands in an options file."""
+    return f'"{word}"' if " " in word else word
+
+
 def initialise(words: Sequence[str], console: Console) -> None:
     """Start PETSc as a C program with these arguments would."""
     import petsc4py
@@ -44,8 +50,13 @@ def initialise(words: Sequence[str], console: Console) -> None:
         raise InputError(f"PETSc refused to start with {' '.join(words)}") from error
     from petsc4py import PETSc
 
+    database = PETSc.Options()
     if running:
-        PETSc.Options().insertString(" ".join(f'"{w}"' if " " in w else w for w in words))
+        database.insertString(" ".join(map(quoted, words)))
+    else:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # PETSc takes `| head` for a crash
+        if not database.hasName("options_left"):  # `unused` tells, unless petsc4py is too old
+            database["options_left"] = bool(words) and not hasattr(database, "used")
     if PETSc.COMM_WORLD.size < launched()[1]:
         raise UnavailableError("this mpiexec does not belong to the MPI that PETSc was built with")
     console.speaks = PETSc.COMM_WORLD.rank == 0
@@ -66,8 +77,6 @@ def merge(flags: Mapping[str, Any]) -> dict[str, Any]:
                 f"-{key} {given[key]} would replace saddlekit; -saddle_method and -saddle_outer "
                 "choose the method, and options such as -saddle_h_pc_type its inner solvers"
             )
-    if given and not hasattr(database, "used"):  # an older petsc4py cannot ask, so PETSc must tell
-        database["options_left"] = given.get("options_left", True)
     return {
         name: option.parse(database.getString(option.key, ""))
         for name, option in DECLARATIONS.items()

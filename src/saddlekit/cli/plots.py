@@ -22,7 +22,8 @@ PALE = "#9ccbe6"
 
 def convergence(name: str, result: Result, rtol: float) -> Figure:
     """The relative residual at each step."""
-    figure, (axes,) = _figure(f"{name}: {result.message}", 1, 7, 4.4)
+    outcome = f"{result.method}, {result.reason}, residual {result.residual:.1e}"
+    figure, (axes,) = _figure(f"{name}: {outcome}", 1, 7, 4.4)
     steps, residuals = np.array(result.history, dtype=float).reshape(-1, 2).T
     residuals = np.where(residuals == 0, np.finfo(float).eps / 10, residuals)
     marker = "o" if steps.size < 60 else None

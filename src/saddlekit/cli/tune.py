@@ -50,19 +50,23 @@ def run(args: Namespace, runtime: Runtime, console: Console) -> Status:
         console.fail(message, Status.NO_SOLUTION)
         return Status.NO_SOLUTION
 
-    contest = _Contest(args, system, runtime, console)
+    contest = _Contest(args, system, runtime, console, found.factor_seconds or 0)
     console.say(f"{system.name}: {found.n + found.m:,} unknowns, on {where(runtime)}")
     console.say(f"{'candidate':<28}{'seconds':>9}{'set-up':>9}{'steps':>7}")
     methods = [contest.enter(trial, contest.leader) for trial in _candidates(runtime.options)]
     rule = _fastest([trial for trial in methods if trial.gamma])
+    if args.plot and not rule and runtime.options.get("method", AUTO) in (AUTO, "augmented"):
+        trial = Trial("augmented, given longer", runtime.options | {"method": "augmented"})
+        methods.append(contest.enter(trial, contest.leader, leniency=5))
+        rule = _fastest(methods[-1:])
     sweep = contest.sweep(rule) if rule and runtime.options.get("gamma", AUTO) == AUTO else []
 
     winner = contest.leader
     if winner is None:
         console.warn("error: no candidate reached a verified answer; try saddlekit inspect")
     else:
-        auto = methods[0].seconds
-        gain = f", {auto / winner.seconds:.2g} times as fast as auto" if auto else ""
+        auto, best = methods[0].seconds, winner.seconds
+        gain = f", {auto / best:.2g} times as fast as auto" if auto and best else ""
         console.say(f"\nwinner: {winner.name}{gain * (winner is not methods[0])}")
         console.say(f"wrote {args.output}" if args.output else contest.options_file(winner).strip())
     if args.plot is not None:
@@ -87,17 +91,30 @@ def run(args: Namespace, runtime: Runtime, console: Console) -> Status:
 class _Contest:
     """Runs trials, and keeps the options file up to date with the leader."""
 
-    def __init__(self, args: Namespace, system: System, runtime: Runtime, console: Console) -> None:
+    def __init__(
+        self,
+        args: Namespace,
+        system: System,
+        runtime: Runtime,
+        console: Console,
+        factor_seconds: float,
+    ) -> None:
+        self.factor_seconds = factor_seconds
         self.args, self.system, self.runtime, self.console = args, system, runtime, console
         self.leader: Trial | None = None
 
-    def enter(self, trial: Trial, pacer: Trial | None) -> Trial:
+    def enter(self, trial: Trial, pacer: Trial | None, leniency: int = 1) -> Trial:
         """Run a trial, for no more than a few times as long as `pacer` took."""
         limit = self.args.limit
         if pacer and pacer.seconds:
-            limit = min(limit, max(PATIENCE * pacer.seconds, race.SHORT))
+            limit = min(limit, leniency * max(PATIENCE * pacer.seconds, race.SHORT))
         self.console.doing(f"trying {trial.name}, for {limit:.2g} s at most")
-        trial = race.run(trial, self.system, self.runtime, limit)
+        factorises = "direct" in trial.options.values() or trial.name == "nullspace"
+        if self.runtime.ranks > 1 and factorises and self.factor_seconds > 3 * limit:
+            failure = f"skipped: factorising would take about {self.factor_seconds:.2g} s"
+            trial = replace(trial, failure=failure)
+        else:
+            trial = race.run(trial, self.system, self.runtime, limit)
         if trial.seconds is None:
             self.console.say(f"{trial.name:<28}  {trial.failure}")
             return trial
@@ -127,18 +144,15 @@ class _Contest:
     def options_file(self, trial: Trial) -> str:
         """What makes any PETSc program solve as this trial did."""
         chosen = {"rtol": DECLARATIONS["rtol"].default} | trial.options
-        settings = {DECLARATIONS[name].key: spelled(value) for name, value in chosen.items()}
-        inner = {
-            k: v for k, v in self.runtime.inner_options().items() if k not in (trial.unused or ())
-        }
-        quoted = lambda value: f'"{value}"' if " " in value else value
-        lines = [
-            f"# saddlekit tune: {trial.name}; {trial.iterations} steps in {trial.seconds:.3g} s on "
-            f"{where(self.runtime)}. C and Fortran programs also need -python.",
-            *(
-                f"-{k} {quoted(v)}".strip()
-                for k, v in (petsc_options.PLUGIN | settings | inner).items()
-            ),
+        settings = petsc_options.PLUGIN | {DECLARATIONS[k].key: spelled(chosen[k]) for k in chosen}
+        inner = self.runtime.inner_options()
+        settings |= {key: inner[key] for key in inner if key not in (trial.unused or ())}
+        outcome = (
+            f"{trial.seconds:.3g} s on {where(self.runtime)}, converged at step {trial.iterations}"
+        )
+        lines = [f"# saddlekit tune: {trial.name}; {outcome}"]
+        lines += [
+            f"-{key} {petsc_options.quoted(value)}".strip() for key, value in settings.items()
         ]
         return "\n".join(lines) + "\n"
 

@@ -90,7 +90,7 @@ def _read(file: FileName, role: Role) -> Any:
     if sp.issparse(array) and array.format in ("csr", "csc", "bsr"):
         with parsing("sparse matrix"):
             array.check_format(full_check=True)
-    return array.astype(float)
+    return array.astype(float, copy=False)
 
 
 def _parse(data: bytes, path: Path) -> Mapping[str, Any]:
