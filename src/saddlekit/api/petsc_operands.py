@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from saddlekit.api.operands import Reader, real_array
+from saddlekit.api.operands import Reader
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.backends.matrix import Matrix
 from saddlekit.backends.petsc import PetscBackend, bridge
@@ -47,7 +47,7 @@ class PetscReader(Reader):
     def array(self, values: Any, name: str) -> Array:
         if isinstance(values, PETSc.IS):
             return values.getIndices()
-        return values.array_r if isinstance(values, PETSc.Vec) else real_array(values, name)
+        return values.array_r if isinstance(values, PETSc.Vec) else super().array(values, name)
 
     def columns(self, values: Any, layout: Layout, name: str) -> Array:
         if isinstance(values, PETSc.NullSpace):
@@ -58,7 +58,9 @@ class PetscReader(Reader):
         return bridge.to_vec(values, self.petsc_comm)
 
     def wrap_preconditioner(self, apply: Operator, transpose: Operator, size: int) -> Any:
-        return PETSc.PC().createPython(_Applied(apply, transpose), self.petsc_comm)
+        pc = PETSc.PC().createPython(_Applied(apply, transpose), self.petsc_comm)
+        pc.setOperators(bridge.shell_mat(bridge.Shell(), size, self.petsc_comm))  # for its sizes
+        return pc
 
     def is_vector(self, value: Any) -> bool:
         return isinstance(value, PETSc.Vec) or (

@@ -69,7 +69,9 @@ def print_help(owner: Any) -> None:
         for option in DECLARATIONS.values()
         if not option.native
     ]
-    inner = f"  -{lead}saddle_<role>_*: Any KSP or PC option, for an inner solver that -ksp_view names"
+    inner = (
+        f"  -{lead}saddle_<role>_*: Any KSP or PC option, for an inner solver that -ksp_view names"
+    )
     PETSc.Sys.Print("\n".join(["saddlekit options:", *lines, inner]), comm=owner.getComm())
 
 

@@ -14,12 +14,10 @@ from saddlekit.backends.petsc import PetscBackend, bridge
 from saddlekit.errors import InputError, SaddleError
 from saddlekit.options import AUTO, Options
 from saddlekit.petsc import host
-from saddlekit.solver import consistency
 from saddlekit.solver.engine import Engine
-from saddlekit.solver.residual import Goal
-from saddlekit.system.modes import without_declared_modes
 
 _Failed = PETSc.PC.FailedReason
+_LONG_SOLVE = 50  # steps; a shorter solve may be an inner one, not worth a factorisation to explain
 
 
 class PC:
@@ -56,19 +54,17 @@ class PC:
 
     def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
         """Fail now if b has no solution, which a preconditioned residual would not show."""
-        if self.driven or not (engine := self._prepare(pc)):
-            return
-        self.error, system = None, engine.system
-        if system.left_modes or system.comm.any(system.empty.size):
-            options = replace(engine.options, rtol=ksp.rtol, atol=ksp.atol)
-            goal = Goal(system, system.ordered(without_declared_modes(system, b.array_r)), options)
-            if contradiction := consistency.known_contradiction(goal):
-                self._fail(pc, contradiction.message)
+        if not self.driven and self._prepare(pc):
+            self.error = None
+            self._check_solvable(pc, ksp, b, search=False)
 
     def postSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
-        """A failure that one right-hand side caused must not fail the next."""
-        if self._usable:
-            pc.setFailedReason(_Failed.NOERROR)
+        """Say if a solve failed because b has no solution, and do not let that fail the next."""
+        if self.driven or not self._usable:
+            return
+        if self.error is None and ksp.getConvergedReason() < 0 and ksp.its >= _LONG_SOLVE:
+            self._check_solvable(pc, ksp, b, search=True)
+        pc.setFailedReason(_Failed.NOERROR)
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._apply(pc, x, y, transpose=False)
@@ -163,6 +159,12 @@ class PC:
             except SaddleError as error:
                 self._fail(pc, str(error))
         y.set(np.inf)  # some Krylov methods notice nothing else
+
+    def _check_solvable(self, pc: Any, ksp: Any, b: Any, search: bool) -> None:
+        assert self.engine is not None
+        self.engine.options = replace(self.engine.options, rtol=ksp.rtol, atol=ksp.atol)
+        if contradiction := self.engine.contradiction(b.array_r, search):
+            self._fail(pc, contradiction.message)
 
     def _fail(self, pc: Any, message: str) -> None:
         self.error = message
