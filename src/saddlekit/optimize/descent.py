@@ -49,9 +49,10 @@ class Descent:
         self.y, self.nit = np.zeros(problem.rows.size), 0
         self.model: Model = MODELS[settings.curvature](point, settings)
         self.steps = Steps(problem, settings)
-        self.search = Search(self.steps, point)
+        self.search = Search(self.steps, point, settings.ctol)
         self._first = self.optimality, point.violation, point.f
-        self._best, self._idle, self._short = np.full(3, np.inf), 0, 0
+        self._best, self._idle = np.full(3, np.inf), 0
+        self._shortfall = 1.0  # the product of the lengths in a run of short, infeasible steps
         self._curvature: Curvature | None = None
 
     @property
@@ -70,7 +71,7 @@ class Descent:
         """N(x, P) with P⁻¹ = I/τ + B/ρ, under the linearised constraints."""
         settings, A = self.settings, self.point.A
         B = self.curvature.shifted(settings.rho / settings.tau)
-        information = Information(B, A, self.steps.noise(B, A), settings.rho)
+        information = Information(B, A, self.steps.noise(B, self.point), settings.rho)
         reader = self.problem.space.reader
         return Gaussian.from_information(reader, self.point.x, information, settings.solver)
 
@@ -128,7 +129,12 @@ class Descent:
         steps, point = self.steps, self.point
         rtol = min(1e-3, max(self.optimality / (self._first[0] or 1), 1e-8))
         for _ in range(3):
-            step = steps.propose(point, self.y, self.curvature, rtol)
+            try:
+                step = steps.propose(point, self.y, self.curvature, rtol)
+            except UNSOLVED:
+                if point.violation > self.settings.ctol:
+                    return False
+                raise
             if found := self.search.along(point, step):
                 break
             if point.violation > self.settings.ctol:
@@ -138,8 +144,10 @@ class Descent:
             return False
         new, length = found
         steps.adapt(step, length)
-        self._short = self._short + 1 if length < 0.1 and new.violation > self.settings.ctol else 0
-        y = step.y if length == 1 or not self.problem.nonlinear else steps.multipliers(new)
+        short = length < 0.1 and new.violation > self.settings.ctol
+        self._shortfall = self._shortfall * length if short else 1.0
+        sound = not self.problem.nonlinear or (length == 1 and not steps.dependent)
+        y = step.y if sound else steps.multipliers(new)
         if new is not point:
             self.model.learn(point, new, y)
         self._move(new, y)
@@ -149,7 +157,7 @@ class Descent:
         new, restored = self.search.restore(self.point)
         self.steps.shift = self.steps.prior
         self.model = MODELS[self.settings.curvature](new, self.settings)
-        self._best[:], self._idle, self._short = np.inf, 0, 0
+        self._best[:], self._idle, self._shortfall = np.inf, 0, 1.0
         self._move(new, self.steps.multipliers(new))
         if restored or new.violation <= self.settings.ctol:
             return None
@@ -199,7 +207,9 @@ class Descent:
             self._best[2] = self.point.f
         self._idle = 0 if better.any() or moved else self._idle + 1
         return (
-            self._idle > _PATIENCE or self._short > 10 or (self._idle > 1 and self._at_rounding())
+            self._idle > _PATIENCE
+            or self._shortfall < 1e-8
+            or (self._idle > 1 and self._at_rounding())
         )
 
     def _blur(self) -> float:

@@ -271,6 +271,11 @@ class Point:
         """The Jacobian of c."""
         return self.problem.jacobian(self.x)
 
+    @cached_property
+    def norms(self) -> Array:
+        """The length of each constraint's gradient."""
+        return np.sqrt(self.A.squared().apply(np.ones(self.x.size)))
+
     def is_smooth(self) -> bool:
         """Whether the values and the first derivatives are finite."""
         try:

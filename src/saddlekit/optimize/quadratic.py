@@ -54,7 +54,7 @@ class Curvature:
         """A sparse positive definite G that resembles B, by Gershgorin's theorem."""
         M = self.matrix
         rest = Curvature(Matrix.zeros(M.rows, M.rows), self.products).size()
-        diagonal = self.deficit() + 1e-8 * np.abs(M.diagonal) + rest
+        diagonal = 2 * self.deficit() + 1e-8 * np.abs(M.diagonal) + rest
         return M.plus_diagonal(np.where(diagonal > 0, diagonal, 1e-8 * self.size() or 1.0))
 
 
@@ -92,13 +92,19 @@ class Quadratic:
             self._solver.update(H=G, A=A, C=self.C)
 
     def solve(
-        self, f: Array | None, g: Array | None = None, rtol: float = 1e-10
+        self, f: Array | None, g: Array | None = None, roughly: float = 0.0
     ) -> tuple[Array, Array]:
-        """K⁻¹ [f; g], where None is zero. CG stops at `rtol`, and may raise `Indefinite`."""
+        """K⁻¹ [f; g], where None is zero. CG may raise `Indefinite`.
+
+        If `roughly` is given, CG aims at that relative residual and returns whatever it reaches.
+        """
         f = np.zeros(self.A.cols.size) if f is None else f
         if not self._iterate:
             return self._inverse(f, g)
-        x, y, converged = self._cg(f, g, rtol, 200 + 10 * self.A.cols.total)
+        n = self.A.cols.total
+        if roughly:
+            return self._cg(f, g, roughly, min(20 + 5 * n, 2000))[:2]
+        x, y, converged = self._cg(f, g, 1e-10, 200 + 10 * n)
         if not converged:
             raise SaddleError("CG did not converge with this matrix-free curvature")
         return x, y
@@ -114,7 +120,7 @@ class Quadratic:
             return True
         self.load(B.shifted(1e-12 * B.size()), A, C, iterate=True)
         f = np.sqrt(self.G.diagonal) * A.cols.noise(4)
-        return self._cg(f, None, 1e-4 / A.cols.total**0.5, _PROBE_STEPS)[2]
+        return self._cg(f, None, 1e-6 / A.cols.total**0.5, _PROBE_STEPS)[2]
 
     def destroy(self) -> None:
         """Free the solver, on all ranks together."""

@@ -18,9 +18,9 @@ from saddlekit.optimize.steps import UNSOLVED, Step, Steps
 class Search:
     """Lowers the merit f + ν‖W c‖, where W divides each constraint by its largest gradient yet."""
 
-    def __init__(self, steps: Steps, start: Point) -> None:
+    def __init__(self, steps: Steps, start: Point, ctol: float) -> None:
         self.steps, self.problem, self.comm = steps, steps.problem, steps.comm
-        self.penalty = 0.0
+        self.penalty, self._ctol = 0.0, ctol
         self._norms = np.zeros(start.c.size)
         self._weigh(start)
         # Far from the constraints the merit may have no lower bound, so no step may go there.
@@ -43,9 +43,9 @@ class Search:
         needed = 1.1 * comm.norm(step.y / self.weights)
         if drop > 0.1 * distance:
             needed = max(needed, (2 * slope + abs(step.curvature)) / drop) or 1.0
-        elif distance > 1e6 * self._rounding(point)[1]:
+        elif point.violation > self._ctol and distance > 1e3 * self._rounding(point)[1]:
             return None
-        self.penalty = max(needed, (self.penalty + needed) / 2)
+        self.penalty = max(needed, self.penalty / 4)
         slope = min(slope - self.penalty * drop, 0)
         start, noise = self.merit(point), self._rounding(point)[0]
         radius = 1 + comm.norm(point.x)
@@ -81,7 +81,9 @@ class Search:
 
     def escape(self, point: Point, y: Array, found: Indefinite, gtol: float) -> Point | None:
         """A point along negative curvature that is lower than rounding and gtol can explain."""
-        self.penalty = max(self.penalty, 1.1 * self.comm.norm(y / self.weights))
+        self.penalty = 2 * self.comm.norm(y / self.weights)
+        if self.problem.nonlinear:
+            self.steps.multipliers(point)  # so that corrections are the shortest ones
         start, noise = self.merit(point), self._rounding(point)[0]
         slope = gtol * self.comm.sum(np.abs(found.direction).sum())
         length = 1 + self.comm.norm(point.x)
@@ -141,8 +143,7 @@ class Search:
         return trial
 
     def _weigh(self, point: Point) -> None:
-        norms = np.sqrt(point.A.squared().apply(np.ones(point.x.size)))
-        self._norms = np.maximum(self._norms, norms)
+        self._norms = np.maximum(self._norms, point.norms)
         self.weights = 1 / np.where(self._norms, self._norms, 1)
 
     def _rounding(self, point: Point) -> tuple[float, float]:

@@ -34,6 +34,8 @@ class Steps:
         self.system = Quadratic(problem.space.reader.backend.sibling(), settings.solver)
         self.shift = self.prior = settings.rho / settings.tau
         self.dependent = False  # the linearised constraints have contradicted each other
+        self._growth = 1e9  # the least ‖A⁺‖ seen, roughly
+        self._blunt = 0.3  # their noise, relative to the root of the distance from them
         self.wary = False  # negative curvature was met lately
 
     def propose(self, point: Point, y: Array, B: Curvature, rtol: float) -> Step:
@@ -63,29 +65,48 @@ class Steps:
             self.shift /= 10
 
     def multipliers(self, point: Point) -> Array:
-        """The y that minimises ‖g + Aᵀy‖."""
+        """The y that minimises ‖g + Aᵀy‖, and the shortest such if the constraints are dependent."""
 
         def least_squares() -> Array:
             identity = self.problem.space.products().shifted(1.0)
-            self.system.load(identity, point.A, self.noise(identity, point.A))
-            return self.system.solve(-point.g)[1]
+            self.system.load(identity, point.A, self.noise(identity, point))
+            return self._tangent(-point.g, 0.0)[1]
 
-        return self._tolerantly(least_squares)
+        def checked() -> Array:
+            y = least_squares()
+            if self.dependent or not self._is_losing_rank(point):
+                return y
+            self.dependent = True
+            return least_squares()
+
+        return self._tolerantly(checked)
 
     def is_minimum(self, point: Point, B: Curvature) -> bool:
         """See `Quadratic.is_convex`."""
-        return self._tolerantly(lambda: self.system.is_convex(B, point.A, self.noise(B, point.A)))
+        return self._tolerantly(lambda: self.system.is_convex(B, point.A, self.noise(B, point)))
 
     def correction(self, c: Array) -> Array:
         """The least move that removes a violation c, under the last linearisation."""
         return self.system.solve(None, -c, 1e-4)[0]
 
-    def noise(self, B: Curvature, A: Matrix) -> Matrix:
-        """The covariance of the constraints as observations: zero, unless they are dependent."""
+    def noise(self, B: Curvature, point: Point) -> Matrix:
+        """The covariance of the constraints as observations: zero, unless they are dependent.
+
+        At a distance d from dependent constraints, A has spurious singular values of size d.
+        A variance of size √d hides them, as in stabilised SQP.
+        """
         if not self.dependent:
-            return Matrix.zeros(A.rows, A.rows)
-        squares = A.squared().apply(np.ones(A.cols.size))
-        return Matrix.from_diagonal(1e-8 * np.where(squares, squares, 1) / (B.size() or 1), A.rows)
+            return Matrix.zeros(point.A.rows, point.A.rows)
+        norms = np.where(point.norms, point.norms, 1)
+        distance = self.comm.max(np.abs(point.c) / norms) / (1 + self.comm.max(np.abs(point.x)))
+        level = max(self._blunt * min(distance, 1) ** 0.5, 1e-9) if self.problem.nonlinear else 1e-9
+        return Matrix.from_diagonal(level * norms**2 / (B.size() or 1), point.A.rows)
+
+    def _is_losing_rank(self, point: Point) -> bool:
+        """Whether ‖A⁺‖ has grown much. Redundant constraints may be dependent only where they hold."""
+        growth = self.comm.norm(self.correction(point.norms * point.A.rows.noise(6)))
+        self._growth = min(self._growth, growth)
+        return growth > 1e3 * self._growth
 
     def _tolerantly(self, work: Callable[[], T]) -> T:
         try:
@@ -103,13 +124,26 @@ class Steps:
         if checked and self.wary:
             self.is_minimum(point, shifted)
             self.wary = self.shift > self.prior
-        system.load(shifted, A, self.noise(shifted, A))
-        p, dy = system.solve(-r, -point.c, rtol)
-        if self.dependent:  # what cannot be met of c has blown dy up
-            dy = system.solve(-r, A.apply(p), rtol)[1]
+        system.load(shifted, A, self.noise(shifted, point))
+        if self.dependent:  # in two parts, since what cannot be met of c would blow dy up
+            p = system.solve(None, -point.c, rtol)[0]
+            slow = comm.norm(point.c + A.apply(p)) > 0.3 * comm.norm(point.c)
+            self._blunt = self._blunt / 10 if slow else min(2 * self._blunt, 0.3)
+            tangent, dy = self._tangent(-r - shifted(p), rtol)
+            p += tangent
+        else:
+            p, dy = system.solve(-r, -point.c, rtol)
         if checked and comm.any(B.deficit()):
-            tangent = system.solve(-r)[0] if point.violation else p
+            tangent = self._tangent(-r, rtol)[0] if point.violation else p
             length, curvature = comm.norm(tangent), comm.dot(tangent, shifted(tangent))
             if curvature < 0 and length > 1e-6 * comm.norm(p):
                 raise Indefinite(tangent / length, curvature / length**2)
         return Step(p, y + dy, comm.dot(p, B(p)))
+
+    def _tangent(self, f: Array, rtol: float) -> tuple[Array, Array]:
+        """K⁻¹ [f; 0], with two refinements that take the constraints' noise out again."""
+        x, y = self.system.solve(f, None, rtol)
+        for _ in range(2 * self.dependent):
+            x, dy = self.system.solve(f - self.system.A.apply_transpose(y), None, rtol)
+            y = y + dy
+        return x, y
