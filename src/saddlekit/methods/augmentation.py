@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -37,7 +38,8 @@ class Augmentation:
         self.scale = self.comm.max(self.W.diagonal * sizes) or 1.0
         self.is_diagonal = self.W.nnz == self.blocks.m
         self.long = A.long_rows() & (A.lengths > 2 * self.blocks.H.nnz**0.5) & self.is_diagonal
-        self.factorised = setup.options.h_solver == "direct"
+        self.kind = setup.options.h_solver
+        self.factorised, self.is_rough = self.kind == "direct", self.kind not in ("direct", "cg")
         self.gamma, self._with_c = -1.0, False
 
     @cached_property
@@ -50,48 +52,29 @@ class Augmentation:
         return self.is_diagonal * gamma * self.W.diagonal * np.abs(self.blocks.C.diagonal)
 
     def set_up(self, gamma: float, with_c: bool = True) -> None:
-        """Form H_γ and its inner solver, in place of the last ones."""
-        setup, system, hints = self.setup, self.setup.system, self.setup.system.hints
+        """Build an inner solver for H_γ, in place of the last one."""
         with_c = with_c and self.comm.any(self.damping(gamma))
         if (gamma, with_c) == (self.gamma, self._with_c):
             return
         self.gamma, self._with_c = -1.0, with_c  # no member is set up until this one succeeds
         self.gW = self.W.scaled(gamma / (1 + with_c * self.damping(gamma)))
-        H = hints.H or self.blocks.H
-        if gamma:
-            H = H + (self._term(self.gW) if with_c else self.term * gamma)
-        sparse_part, has_long = H, bool(gamma) and self.comm.any(self.long)
-        if has_long:  # what the long rows hold in place may float without them
-            H = H.plus_diagonal(1e-10 * system.h_diagonal + 1e-15 * np.abs(H.diagonal))
-        if self.comm.any(H.lengths == 0):
-            if not gamma and self.blocks.m:
-                raise SetupError("H has an empty row")
-            H = H.plus_diagonal((H.lengths == 0) * system.h_diagonal)
-        self.inverse: Operator = setup.definite_inverse(
-            "h",
-            H,
-            setup.options.h_solver,
-            symmetric=system.symmetric,
-            block_size=hints.block_size,
-            near_nullspace=hints.near_nullspace if setup.options.aggregate else None,
-            **({"precision": "double"} if self.factorised or has_long else {}),
-        )
-        if has_long:
-            self.inverse = self._with_long_rows(sparse_part, self.inverse)
+        H = self.setup.system.hints.H or self.blocks.H
+        if not gamma and self.blocks.m and self.comm.any(H.lengths == 0):
+            raise SetupError("H has an empty row")
+        self.inverse = self._unformed(H) if self.kind == "cg" else self._formed(H, gamma)
         self.gamma = gamma
 
-    def multiply(self, x: Array, gamma: float) -> Array:
-        """H_γ x."""
-        blocks = self.blocks
-        return blocks.B.apply(self.W.apply(blocks.A.apply(x)), None, gamma, blocks.H.apply(x))
+    def multiply(self, x: Array, out: Array) -> Array:
+        """H_γ x, for the present γ."""
+        H, B, A = self.blocks.H, self.blocks.B, self.blocks.A
+        return B.apply(self.gW.apply(A.apply(x)), out, base=H.apply(x, out))
 
     def solve(self, f: Array, accurately: bool) -> Array:
         """H_γ⁻¹ f by the inner solver, which is iterated if it is rough and that will not do."""
         inverse, x = self.inverse, np.empty(f.size)
-        if accurately and not self.factorised:
-            self.setup.progress.rtol = _INNER_RTOL
-            H = lambda v, out: np.copyto(out, self.multiply(v, self.gamma))
-            inverse = self.setup.iteration("smin", "fgmres", H, inverse)
+        self.setup.progress.rtol = _INNER_RTOL
+        if accurately and self.is_rough:
+            inverse = self.setup.iteration("smin", "fgmres", self.multiply, inverse)
         inverse(f, x)
         return x
 
@@ -109,8 +92,29 @@ class Augmentation:
             start *= 0.01 / self.comm.norm(root * start)  # in case another s is now the smallest
             start += before.vector / self.comm.norm(root * before.vector)
         S = lambda y: A.apply(self.solve(B.apply(y), accurately))
-        rough = not (accurately or self.factorised)
+        rough = self.is_rough and not accurately
         return Pencil(A.rows, S, self.W.apply, self.gamma, start, self.is_dependency, rough)
+
+    def _unformed(self, H: Matrix) -> Operator:
+        """CG on H_γ, preconditioned with only the diagonal of the augmentation."""
+        near = H.plus_diagonal(2 * self.blocks.B.squared().apply(self.gW.diagonal))
+        return self.setup.smoothed_cg("h", self.multiply, near, self.setup.system.symmetric)
+
+    def _formed(self, H: Matrix, gamma: float) -> Operator:
+        """A factorisation of H_γ, or a cycle for it."""
+        system = self.setup.system
+        if gamma:
+            H = H + (self._term(self.gW) if self._with_c else self.term * gamma)
+        shifted, has_long = H, bool(gamma) and self.comm.any(self.long)
+        if has_long:  # what the long rows hold in place may float without them
+            shifted = H.plus_diagonal(1e-10 * system.h_diagonal + 1e-15 * np.abs(H.diagonal))
+        elif self.comm.any(H.lengths == 0):
+            shifted = H.plus_diagonal((H.lengths == 0) * system.h_diagonal)
+        known: dict[str, Any] = {"precision": "double"} if self.factorised or has_long else {}
+        inverse = self.setup.definite_inverse(
+            "h", shifted, self.kind, symmetric=system.symmetric, **known
+        )
+        return self._with_long_rows(H, inverse) if has_long else inverse
 
     def _term(self, W: Matrix) -> Matrix:
         A = self.blocks.A

@@ -25,7 +25,7 @@ def augmented(setup: Setup) -> Method:
     blocks, kind, gW = family.blocks, setup.options.fact_type, family.gW
     inverse = BlockInverse(kind, blocks, family.inverse, gW.apply)
     if kind == "diag":
-        return Method(inverse, definite=True, cheap=not family.factorised)
+        return Method(inverse, definite=True, cheap=family.is_rough)
     combined = np.empty(blocks.size)
     top, bottom = blocks.parts(combined)
 
@@ -35,4 +35,4 @@ def augmented(setup: Setup) -> Method:
         blocks.B.apply(gW.apply(g), top, base=f)
         inverse(combined, out)
 
-    return Method(apply, cheap=not family.factorised)
+    return Method(apply, cheap=family.is_rough)

@@ -89,6 +89,7 @@ def _may_keep(family: Augmentation) -> bool:
     """
     options = family.setup.options
     bears = options.fact_type in ("lower", "full") and options.outer != "preonly"
+    bears &= not family.setup.hosted
     is_free = options.nu == AUTO and options.smin_form == "shifted"
     return is_free and (bears or not family.factorised)
 
@@ -142,7 +143,7 @@ def _capped(family: Augmentation, gamma: float) -> float:
 
     def condition(gamma: float) -> float:
         family.set_up(gamma, with_c=False)
-        top = largest(family.comm, lambda x: family.multiply(x, gamma), start)
+        top = largest(family.comm, lambda x: family.multiply(x, np.empty(x.size)), start)
         return top * largest(family.comm, lambda f: family.solve(f, accurately=True), start)
 
     try:
