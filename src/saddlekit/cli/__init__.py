@@ -39,4 +39,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             console.fail(message, status)
     # Until MPI has started nothing holds a rank back, and mpiexec ends the job at the first
     # failure, perhaps before rank 0 has said why.
-    return status if runtime is not None or console.speaks else Status.OK
+    return status if console.speaks or "petsc4py.PETSc" in sys.modules else Status.OK
