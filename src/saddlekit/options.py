@@ -16,7 +16,7 @@ from typing import Any
 from saddlekit.errors import InputError
 
 AUTO = "auto"
-_INNER = ("direct", "amg", "hypre", "gamg", "sor", "jacobi")
+_INNER = ("direct", "amg", "hypre", "gamg", "cg", "sor", "jacobi")
 _TRUTH = {"1": True, "true": True, "yes": True, "on": True, "": True}
 _TRUTH |= {"0": False, "false": False, "no": False, "off": False}
 
@@ -149,6 +149,11 @@ class Options:
             close = difflib.get_close_matches(name, DECLARATIONS, n=1)
             raise InputError(f"unknown option {name!r}" + "".join(f"; try {c!r}" for c in close))
         return cls(**{name: DECLARATIONS[name].check(value) for name, value in keywords.items()})
+
+    @property
+    def factorises(self) -> bool:
+        """Whether these options call for a sparse factorisation."""
+        return self.method == "nullspace" or "direct" in (self.method, self.h_solver, self.s_solver)
 
     def with_defaults(self, **defaults: Any) -> Options:
         """These options, with `defaults` wherever the choice was left open."""

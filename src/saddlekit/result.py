@@ -40,9 +40,10 @@ class Choice(NamedTuple):
 class Estimate:
     """An estimate of s_min, the smallest nonzero eigenvalue of W A H⁻¹ Aᵀ, from above.
 
-    An eigenvalue lies between `lower` and `value`; `converged` says that this interval is as
-    narrow as was asked. If H is indefinite these are magnitudes, and `negative` is the magnitude
-    of the negative eigenvalue nearest to zero among those seen.
+    s_min <= `value`, and the Ritz residual places an eigenvalue no lower than `lower`. `converged`
+    says that this interval is as narrow as was asked, and that an eigenvalue under `value` / 2 is
+    ruled out but for a chance of about 1e-4. If H is indefinite these are magnitudes, and
+    `negative` is the magnitude of the negative eigenvalue nearest to zero among those seen.
     """
 
     value: float

@@ -26,6 +26,8 @@ class Facts:
         self.has_c = bool(blocks.C.nnz)
         self.has_S, self.has_W, self.has_Z = (M is not None for M in (hints.S, hints.W, hints.Z))
         self.has_modes = hints.near_nullspace is not None
+        self.cheap_pivoting = backend.cheap_pivoting
+        self.overridden = {role for role in "hsk" if backend.overridden(role)}
         self.single_factors, self.flop_rate = backend.single_factors, backend.flop_rate
 
     @cached_property
@@ -36,7 +38,7 @@ class Facts:
     @cached_property
     def fill(self) -> Fill:
         """What a factorisation of K would cost."""
-        return predict_fill(self._blocks.K)
+        return predict_fill(self._blocks, mesh_in_h=self.h_elliptic)
 
     @cached_property
     def h_positive(self) -> bool:
@@ -69,13 +71,18 @@ class Facts:
 
     @cached_property
     def h_annihilates_gradients(self) -> bool:
-        """Whether H is singular on a space as large as range(Aᵀ) may be, as curl-curl is."""
-        if not (self.h_positive and self.h_symmetric):
+        """Whether H is small on range(Aᵀ), as curl-curl is on the gradients that a gauge removes."""
+        if not (self.h_positive and self.symmetric and self.m):
             return False
-        H, reciprocal = self._H, 1 / self._H.diagonal
-        start = H.rows.noise(8) * np.sqrt(H.diagonal)
-        *_, ritz = lanczos(self._comm, H.apply, lambda v: v * reciprocal, start, 12)
-        return bool(ritz.values[0] < 0.02)
+        H, B = self._H, self._blocks.B
+        force = B.apply(B.cols.noise(8) / np.sqrt(self._system.s_diagonal))
+        u = force / H.diagonal
+        return self._comm.dot(u, H.apply(u)) < 0.25 * self._comm.dot(u, force)
+
+    @cached_property
+    def a_row_length(self) -> float:
+        """The mean number of entries in a row of A."""
+        return self._blocks.A.nnz / max(self.m, 1)
 
     @cached_property
     def sparse_normal_equations(self) -> bool:

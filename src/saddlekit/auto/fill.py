@@ -1,4 +1,4 @@
-"""Predicting the cost of a sparse factorisation from one breadth-first search on each rank."""
+"""Predicting the cost of a sparse factorisation from a breadth-first search on each rank."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
 from saddlekit.backends.matrix import Matrix
+from saddlekit.system.blocks import Blocks
 
 
 class Fill(NamedTuple):
@@ -15,29 +16,35 @@ class Fill(NamedTuple):
 
     entries: float
     flops: float
-    planar: bool  # separators are as small as in two dimensions
 
 
-def predict_fill(matrix: Matrix) -> Fill:
-    """The levels of a search are separators, and the widest fronts of a factor are that wide."""
-    comm, size = matrix.comm, matrix.rows.size
-    long = matrix.long_rows()
-    if comm.any(long):  # these would join all levels; they go last, and fill one row each
+def predict_fill(blocks: Blocks, mesh_in_h: bool) -> Fill:
+    """The levels of a search are separators, and the widest fronts of a factor are that wide.
+
+    If H spans the mesh by itself, its graph stands for that of K, which need not be assembled.
+    """
+    comm, total = blocks.comm, blocks.n + blocks.m
+    graph = blocks.H if mesh_in_h else blocks.K
+    long = comm.count(blocks.H.long_rows()) + comm.count(blocks.A.long_rows())
+    width = comm.max(_level_width(graph, layers=3 if mesh_in_h else 1)) * total / graph.rows.total
+    pieces = max(1.0, comm.size / 2)
+    entries = 2 * blocks.nnz + total * (2 * np.log2(total + 1) + long) + 6 * pieces * width**2
+    flops = 200 * entries + 10 * pieces * width**3
+    return Fill(float(min(entries, total**2 / 2)), float(min(flops, total**3 / 3)))
+
+
+def _level_width(matrix: Matrix, layers: int) -> float:
+    """The mean size of a level, summed over up to `layers` components that may overlie."""
+    size, long = matrix.rows.size, matrix.long_rows()
+    if matrix.comm.any(long):  # these would join all levels; they go last, and fill one row each
         matrix = matrix.where(~matrix.by_column(long))
     graph = matrix.local[:, :size] if matrix.ghosts.size else matrix.local
-    width, unseen = 0.0, (matrix.lengths > 1) & ~long
-    for _ in range(4):  # the largest of the first few components
-        if 4 * np.count_nonzero(unseen) <= size:
-            break
+    widths, unseen = [], (matrix.lengths > 1) & ~long
+    while 5 * np.count_nonzero(unseen) > size and len(widths) < 4:
         order, parents = breadth_first_order(graph, int(np.argmax(unseen)))
         depth, node = 1, order[-1]
         while node != order[0] and depth < 5000:
             depth, node = depth + 1, parents[node]
-        width, unseen[order] = max(width, order.size / depth), False
-    width, total = comm.max(width), matrix.rows.total
-    pieces = max(1.0, comm.size / 2)
-    entries = (
-        matrix.nnz + total * (3 * np.log2(total + 1) + comm.count(long)) + 6 * pieces * width**2
-    )
-    flops = 100 * entries + 10 * pieces * width**3
-    return Fill(min(entries, total**2 / 2), min(flops, total**3 / 3), width**2 < 25 * total)
+        widths.append(order.size / depth)
+        unseen[order] = False
+    return sum(sorted(widths)[-layers:])

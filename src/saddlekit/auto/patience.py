@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from saddlekit.auto.defaults import is_heavy
 from saddlekit.auto.facts import Facts
-from saddlekit.auto.plans import Plan, factorises, fits
+from saddlekit.auto.plans import Plan, fits
 from saddlekit.options import Options
 
 Patience = Callable[[int, float], bool]
@@ -17,22 +18,24 @@ def patience(facts: Facts, options: Options, plan: Plan) -> Patience:
     """Give up if a factorisation of K would be done sooner, or failing that if nothing moves."""
 
     def give_up(spent: int, ahead: float) -> bool:
+        if plan.options.method == "direct" and not plan.final:  # its factors are poor or singular
+            return spent >= 6 and ahead > 60
         if spent < 20 or ahead < 60:
             return False
         if plan.final or not fits(facts, options):
             return spent >= 50 and ahead > max(20 * spent, options.max_it)
-        allowed = max(60.0, _factorisation(facts) / _step(facts))
+        allowed = max(100.0, _factorisation(facts) / _step(facts))
         # GMRES often rests before it gains speed, so a forecast counts only after a fair trial.
-        return ahead > allowed and spent >= min(allowed / 4, 100)
+        return ahead > allowed and spent >= min(allowed / 2, 150)
 
     return give_up
 
 
 def set_up_cost(facts: Facts, plan: Plan) -> float:
     """The steps that take as long as setting `plan` up again on the same pattern."""
-    if not factorises(plan.options):
+    if not plan.options.factorises:
         return 20.0
-    if plan.options.method != "direct" or facts.fill.planar:
+    if plan.options.method != "direct" or not is_heavy(facts):
         return 5.0
     return min(60.0, _factorisation(facts) / (_step(facts) + 1e-9 * facts.fill.entries))
 
@@ -47,7 +50,7 @@ def stale_patience(fresh_steps: int, cost: float) -> Patience:
 
 def _factorisation(facts: Facts) -> float:
     """Seconds on a machine that reads 1e9 matrix entries a second."""
-    return facts.fill.flops / facts.flop_rate + 2e-8 * facts.fill.entries
+    return facts.fill.flops / facts.flop_rate + 4e-8 * facts.fill.entries
 
 
 def _step(facts: Facts) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 import pyamg
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
+from scipy.sparse.csgraph import structural_rank
 
 from saddlekit.backends.comm import Array, Comm, Layout
 from saddlekit.backends.matrix import Matrix
@@ -43,6 +44,8 @@ class SuperLU:
 
 def _splu(local: Any, ordering: str, on_diagonal: bool) -> Any:
     settings = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}} if on_diagonal else {}
+    if not local.diagonal().all() and structural_rank(local) < local.shape[0]:
+        raise SetupError("the factorisation failed: the matrix is singular")  # SuperLU may crash
     try:
         return spla.splu(local.tocsc(), permc_spec=ordering, **settings)
     except (RuntimeError, MemoryError, SystemError) as error:
@@ -72,6 +75,7 @@ class ScipyBackend:
 
     name = "scipy"
     single_factors = False
+    cheap_pivoting = False
     flop_rate = 5e9
 
     def __init__(self) -> None:
@@ -89,8 +93,9 @@ class ScipyBackend:
         return self._factors[role]
 
     def coarsen(self, role: str, matrix: Matrix, inner: Inner) -> list[tuple[Matrix, Matrix]]:
-        local, size = matrix.local.copy(), inner.block_size
-        if inner.near_nullspace is None:
+        unit = self.comm.max(matrix.diagonal) or 1.0  # PyAMG's tests for zero are absolute
+        local, size = matrix.local / unit, inner.block_size
+        if not inner.aggregate:
             strength = ("classical", {"theta": 0.3, "norm": "min"})
             hierarchy = pyamg.ruge_stuben_solver(local, strength=strength, max_coarse=200)
         else:
@@ -104,7 +109,7 @@ class ScipyBackend:
         levels, fine = [], matrix.rows
         for above, below in zip(hierarchy.levels, hierarchy.levels[1:], strict=False):
             coarse = Layout(self.comm, below.A.shape[0])
-            P, A = sp.csr_array(above.P), sp.csr_array(below.A)
+            P, A = sp.csr_array(above.P), sp.csr_array(below.A) * unit
             levels.append((Matrix(P, fine, coarse), Matrix(A, coarse, coarse)))
             fine = coarse
         return levels
@@ -114,14 +119,16 @@ class ScipyBackend:
     ) -> tuple[Array, int]:
         steps, seen, size = 0, 0, self.comm.norm(b)
         x, scratch = np.zeros(b.size), np.empty(b.size)
+        flexible = how.kind == "fgmres"  # GCROT calls back once a cycle, the others once a step
 
         def precondition(v: Array, out: Array) -> None:
             nonlocal steps
-            steps += 1
+            steps += flexible
             M(v, out)
 
         def look(iterate: Array) -> None:
-            nonlocal seen
+            nonlocal steps, seen
+            steps += not flexible
             x[:] = iterate
             if not np.isfinite(x.sum()) or steps >= how.max_it:
                 raise _Stopped

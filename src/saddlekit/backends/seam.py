@@ -27,7 +27,9 @@ class Inverse(Protocol):
     with the arguments of `Matrix.apply`.
     """
 
-    description: str
+    @property
+    def description(self) -> str:
+        """What it is, in a few words."""
 
     def __call__(self, b: Array, out: Array, /) -> None:
         """Write the solution for `b` into `out`."""
@@ -44,6 +46,8 @@ class Inner:
     ordering: str = "auto"
     pivot: bool = True  # false if the matrix is quasi-definite, so that any order is stable enough
     memory: float | None = field(default=None, compare=False)  # megabytes on each rank
+    many_solves: bool = False  # so that they count for more than the factorisation
+    aggregate: bool = False  # whether multigrid is to be built on the near-null space
     block_size: int = 1
     near_nullspace: Array | None = field(default=None, compare=False)
 
@@ -65,6 +69,7 @@ class Backend(Protocol):
     name: str
     comm: Comm
     single_factors: bool  # whether factorisations can run in single precision
+    cheap_pivoting: bool  # whether a factorisation can pivot and still keep a symmetric ordering
     flop_rate: float  # of a sparse factorisation, for each second that reads 1e9 matrix entries
 
     def inverse(

@@ -12,7 +12,6 @@ from saddlekit.backends.matrix import Matrix
 from saddlekit.backends.seam import Operator
 from saddlekit.errors import InputError, SetupError
 from saddlekit.methods.setup import Setup
-from saddlekit.system.matching import dominant_columns, match
 from saddlekit.system.symmetry import is_symmetric
 
 EXPLICIT_LIMIT = 4000  # rows of a dense S, which every rank holds
@@ -76,39 +75,6 @@ def lsc(setup: Setup, h_inverse: Operator) -> Operator:
     return apply
 
 
-def control(setup: Setup, h_inverse: Operator) -> Operator:
-    """F H₁⁻¹ Fᵀ, for A = [A₁ A₂] with A₁ a differential operator on states and A₂ on controls.
-
-    F is A₁ plus the diagonal that makes F H₁⁻¹ Fᵀ match A₂ H₂⁻¹ A₂ᵀ + C on smooth vectors. The
-    product then matches both terms of S where each dominates (Pearson and Wathen).
-    """
-    system = setup.system
-    H, A, C = system.blocks.H, system.blocks.A, system.blocks.C
-    weights = system.h_diagonal**-0.5
-    Q = dominant_columns(A, weights) or match(A, weights)
-    Qt = Q.transposed()
-    A1, H1 = A @ Qt, Q @ H @ Qt
-    ones, lumped = np.ones(A.rows.size), abs(H).apply(np.ones(H.rows.size))
-    controls = (Qt.lengths == 0) / np.where(lumped > 0, lumped, np.inf)
-    rest = abs(A).apply(controls * abs(system.blocks.B).apply(ones)) + abs(C).apply(ones)
-    signs = np.sign(A1.diagonal)
-    F = A1.scaled(signs).plus_diagonal(np.sqrt(rest * Q.apply(lumped)))
-    kind = setup.options.s_solver
-    symmetric = is_symmetric(F, np.abs(F.diagonal) ** -0.5)
-    f_inverse = setup.definite_inverse("s", F, kind, symmetric=symmetric)
-    ft_inverse = f_inverse
-    if not symmetric:
-        ft_inverse = setup.definite_inverse("st", F.transposed(), kind, symmetric=False)
-    middle = np.empty(ones.size)
-
-    def apply(b: Array, out: Array) -> None:
-        f_inverse(signs * b, out)
-        ft_inverse(H1.apply(out, middle), out)
-        out *= signs
-
-    return apply
-
-
 def user(setup: Setup, h_inverse: Operator) -> Operator:
     """The caller's matrix."""
     if setup.system.hints.S is None:
@@ -118,7 +84,8 @@ def user(setup: Setup, h_inverse: Operator) -> Operator:
 
 def _solver(setup: Setup, S: Matrix) -> Operator:
     symmetric = setup.system.symmetric or is_symmetric(S, setup.system.s_diagonal**-0.5)
-    return setup.definite_inverse("s", S, setup.options.s_solver, symmetric=symmetric)
+    kind, many = setup.options.s_solver, setup.options.method == "nullspace"
+    return setup.definite_inverse("s", S, kind, symmetric=symmetric, many_solves=many)
 
 
 def _complement(setup: Setup, h_inverse: Operator) -> Operator:
@@ -133,6 +100,5 @@ def _complement(setup: Setup, h_inverse: Operator) -> Operator:
 
 
 APPROXIMATIONS: dict[str, Callable[[Setup, Operator], Operator]] = {
-    function.__name__: function
-    for function in (explicit, exact, selfp, diagonal, lsc, control, user)
+    function.__name__: function for function in (explicit, exact, selfp, diagonal, lsc, user)
 }

@@ -9,7 +9,7 @@ from saddlekit.methods.setup import SHIFT, Method, Scaled, Setup
 from saddlekit.system.blocks import Blocks
 
 # With this shift a K whose H is definite is quasi-definite, and any order of pivots will do.
-_STATIC_SHIFT = {"double": 1e-10, "single": 1e-6}
+_STATIC_SHIFT = 1e-10
 
 
 def direct(setup: Setup) -> Method:
@@ -28,9 +28,10 @@ def factorised(
         shift = SHIFT if options.regularise else 0.0
     shifts = np.full(blocks.size, shift)
     if not pivot:
-        shifts[blocks.diagonal == 0] = _STATIC_SHIFT[options.precision]
+        shifts[blocks.diagonal == 0] = _STATIC_SHIFT
     if blocks.comm.any(shifts):
         setup.record("shift", blocks.comm.max(shifts), "on the diagonal; the iteration removes it")
+        shifts *= 1 + blocks.noise(5) / 2  # equal shifts could cancel along a null vector
         blocks = blocks.plus_diagonal(shifts / (left * right))
     matrix = blocks.K.scaled(left, right)
     return Scaled(

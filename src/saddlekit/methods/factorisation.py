@@ -59,6 +59,3 @@ class BlockInverse:
         blocks.A.apply(x, g)
         if blocks.C.nnz:
             blocks.C.apply(y, g, -1.0, g)
-
-
-block_inverse = BlockInverse

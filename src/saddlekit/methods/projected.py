@@ -42,42 +42,48 @@ def projected_cg(setup: Setup) -> Operator:
     system, progress, limit = setup.system, setup.progress, setup.options.inner_max_it
     blocks, comm, G, weights = system.blocks, system.comm, system.h_diagonal, system.scaling.left
     H, C, project = blocks.H, blocks.C, constraint_inverse(setup)
-    residual, projected, direction = np.zeros((3, blocks.size))
-    (r, Ca), (d, v), (p, q) = map(blocks.parts, (residual, projected, direction))
+    residual, projected = np.zeros((2, blocks.size))
+    (r, Ca), (d, v) = blocks.parts(residual), blocks.parts(projected)
 
     def solve(b: Array, out: Array) -> None:
         x, y = blocks.parts(out)
-        target = (progress.rtol * comm.norm(weights * b)) ** 2
+        norm = weights if progress.weights is None else progress.weights
+        target, norm_of_d = (progress.rtol * comm.norm(norm * b)) ** 2, blocks.parts(norm)[0] * G
         project(b, out)
         H.apply(x, r, -1.0, G * x)
-        a = np.zeros(y.size)  # y − w
-        Ca[:], direction[:], rho = 0, 0, 1.0
+        p, Hp = np.zeros((2, x.size))
+        a, q, Cq = np.zeros((3, y.size if C.nnz else 0))  # a is y − w
+        Ca[:], rho = 0, 1.0
         for _ in range(limit):
             project(residual, projected)
             y += v
             np.multiply(G, d, out=r)
+            left = norm_of_d * d
+            sums = [r @ d, left @ left]
             if C.nnz:
                 a += v
-                C.apply(a, Ca)
-            rho, before = float(comm.sum(r @ d + a @ Ca)), rho
-            if not rho > target:
+                left = blocks.parts(norm)[1] * C.apply(a, Ca)
+                sums = [sums[0] + a @ Ca, sums[1] + left @ left]
+            before, (rho, remaining) = rho, comm.sum(sums)
+            if not remaining > target:
                 return
-            direction[:] *= rho / before
-            p[:] += d
-            q[:] += a
-            Hp, Cq = H.apply(p), C.apply(q)
-            curvature, size = comm.sum([p @ Hp + q @ Cq, p @ (G * p)])
-            if curvature < -1e-10 * size:
-                raise NegativeCurvature(
-                    f"H is indefinite on null(A): pᵀHp = {curvature / size:.1e} pᵀGp"
-                )
-            if curvature <= 1e-15 * size:
+            p *= rho / before
+            p += d
+            if C.nnz:
+                q *= rho / before
+                q += a
+                C.apply(q, Cq)
+            curvature = comm.sum(p @ H.apply(p, Hp) + q @ Cq)
+            if curvature < -1e-10 * rho:
+                raise NegativeCurvature("H is indefinite on null(A)")
+            if curvature <= 1e-15 * rho:
                 return
             alpha = rho / curvature
             x += alpha * p
-            a -= alpha * q
             r[:] -= alpha * Hp
-            Ca[:] -= alpha * Cq
+            if C.nnz:
+                a -= alpha * q
+                Ca[:] -= alpha * Cq
             progress.steps += 1
         progress.capped += 1
 

@@ -7,6 +7,7 @@ import numpy as np
 from saddlekit.backends.seam import Inverse
 from saddlekit.errors import SetupError
 from saddlekit.methods.approximations import APPROXIMATIONS
+from saddlekit.methods.control import control
 from saddlekit.methods.factorisation import BlockInverse
 from saddlekit.methods.setup import Method, Setup
 
@@ -14,6 +15,8 @@ from saddlekit.methods.setup import Method, Setup
 def schur(setup: Setup) -> Method:
     """A block factorisation, with an inner solver for H and an approximation of S."""
     system, options = setup.system, setup.options
+    if options.schur == "control" and system.blocks.m:
+        return control(setup)
     h_inverse = leading_inverse(setup)
     s_inverse = APPROXIMATIONS[options.schur](setup, h_inverse) if system.blocks.m else h_inverse
     kind = options.fact_type
@@ -47,8 +50,6 @@ def leading_inverse(setup: Setup) -> Inverse:
             kind,
             shift=False,
             symmetric=system.h_symmetric,
-            block_size=hints.block_size,
-            near_nullspace=hints.near_nullspace if setup.options.aggregate else None,
         )
     except SetupError as error:
         if "singular" in str(error) or "pivot" in str(error):

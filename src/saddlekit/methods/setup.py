@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,26 @@ class Progress:
     capped: int = 0
 
 
+@dataclass(frozen=True)
+class Iterated:
+    """An inverse by a Krylov method, to the tolerance that `progress` asks for at the time."""
+
+    iterate: Callable[..., tuple[Array, int]]
+    how: Krylov
+    K: Operator
+    M: Operator
+    progress: Progress
+
+    @property
+    def description(self) -> str:
+        return self.how.kind
+
+    def __call__(self, b: Array, out: Array) -> None:
+        out[:], steps = self.iterate(replace(self.how, rtol=self.progress.rtol), self.K, self.M, b)
+        self.progress.steps += steps
+        self.progress.capped += steps >= self.how.max_it
+
+
 @dataclass(eq=False)
 class Setup:
     """The system, the back end and the settled options of one method."""
@@ -63,6 +84,7 @@ class Setup:
     system: System
     options: Options
     smin: Estimate | None = None  # on entry, that of the system before, as a warm start
+    hosted: bool = False  # whether the iteration round it is the caller's, and so does not verify
     gamma: float | None = None
     choices: list[Choice] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -85,6 +107,12 @@ class Setup:
         single = options.precision == "single" and (kind != "direct" or backend.single_factors)
         limit = None if options.memory == AUTO else options.memory
         settings = {"precision": "single" if single else "double", "ordering": options.ordering}
+        if role == "h":
+            hints = self.system.hints
+            known |= {"block_size": hints.block_size, "near_nullspace": hints.near_nullspace}
+            known["aggregate"] = options.aggregate
+        if kind == "cg":
+            return self.smoothed_cg(role, matrix.apply, matrix, symmetric=known["symmetric"])
         inner = Inner(kind, memory=limit, **settings | known)
         builders: dict[str, Callable[[], Inverse]] = {
             "jacobi": lambda: Diagonal(matrix.diagonal),
@@ -96,6 +124,13 @@ class Setup:
         inverse = self.inverses[role] = backend.inverse(role, matrix, inner, builders.get(kind))
         self.record(f"inner solver {role}", inverse.description)
         return inverse
+
+    def smoothed_cg(self, role: str, product: Operator, near: Matrix, symmetric: bool) -> Inverse:
+        """An inner iteration on an unformed matrix, with Gauss–Seidel on a matrix `near` it."""
+        smoother = self.inverse(role, near, "sor", symmetric=symmetric)
+        return self.iteration(
+            f"{role}_iteration", "cg" if symmetric else "fgmres", product, smoother
+        )
 
     def definite_inverse(
         self, role: str, matrix: Matrix, kind: str, shift: bool = True, **known: Any
@@ -123,17 +158,11 @@ class Setup:
             raise SetupError(f"{name} would be nearly dense, and take {megabytes:.0f} MB a rank")
         return left @ right
 
-    def iteration(self, role: str, kind: str, K: Operator, M: Operator) -> Operator:
+    def iteration(self, role: str, kind: str, K: Operator, M: Operator) -> Inverse:
         """An inverse of K by an inner Krylov method."""
-        backend, progress, limit = self.backend, self.progress, self.options.inner_max_it
-
-        def solve(b: Array, out: Array) -> None:
-            out[:], steps = backend.iterate(role, Krylov(kind, progress.rtol, limit), K, M, b)
-            progress.steps += steps
-            progress.capped += steps >= limit
-
         self.record(f"inner iteration {role}", kind)
-        return solve
+        how = Krylov(kind, self.progress.rtol, self.options.inner_max_it)
+        return Iterated(partial(self.backend.iterate, role), how, K, M, self.progress)
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,24 @@ from functools import partial
 import numpy as np
 
 from saddlekit.backends.matrix import Matrix
-from saddlekit.backends.seam import Backend, Inner
+from saddlekit.backends.seam import Backend, Inner, Inverse
 from saddlekit.multigrid.components import find_block_size, scalar_form
 from saddlekit.multigrid.cycle import Cycle
+from saddlekit.multigrid.islands import MOST, WithIslands, stiff_rows
 
 
-def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Cycle:
+def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inverse:
     """A cycle for `matrix`.
 
-    With a near-null space the hierarchy is smoothed aggregation. Without one it is classical, on
-    the components' own blocks, and on their mean alone if they are alike.
+    The hierarchy is smoothed aggregation on the near-null space if that is asked for. Otherwise it
+    is classical, on the components' own blocks, or on their mean alone if they are alike; that is
+    several times cheaper.
     """
-    scalar, width = matrix, 1
-    if inner.near_nullspace is None:
+    scalar, size, width = matrix, 1, 1
+    if not inner.aggregate:
         size = inner.block_size if inner.block_size > 1 else find_block_size(matrix)
-        (scalar, width), inner = scalar_form(matrix, size), replace(inner, block_size=1)
+        scalar, width = scalar_form(matrix, size)
+        inner = replace(inner, block_size=1, near_nullspace=None)
     with backend.event("Coarsen"):
         coarse = backend.coarsen(role, scalar, inner)
     cycle = Cycle(scalar, coarse, inner.precision, width)
@@ -34,4 +37,11 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Cycl
         difference = scalar.apply(u, scale=-1.0, base=matrix.apply(u), width=width)
         if norm(weights * difference) <= 1e-14 * matrix.rows.total**0.5:
             cycle.product = partial(scalar.apply, width=width)
+    if cycle.product is None and size > 1 and inner.symmetric:  # the components are coupled
+        stiff = stiff_rows(matrix)
+        if 0 < matrix.comm.sum(stiff.size) <= MOST * matrix.rows.total:
+            exact = Inner("direct", symmetric=True, definite=True, many_solves=True)
+            factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
+            # A cycle in single precision runs under FGMRES, which has no use for symmetry.
+            return WithIslands(matrix, stiff, cycle, factorise, inner.precision == "double")
     return cycle

@@ -35,6 +35,7 @@ class PetscBackend:
     """
 
     name = "petsc"
+    cheap_pivoting = True
     flop_rate = 5e10
 
     def __init__(self, comm: Any, prefix: str = "") -> None:

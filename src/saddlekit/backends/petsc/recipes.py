@@ -33,7 +33,9 @@ def candidates(inner: Inner, ranks: int) -> list[Recipe]:
         return [boomeramg() if inner.kind == "hypre" else gamg()]
     recipes = []
     if inner.definite and ranks == 1 and inner.precision == "double" and has("suitesparse"):
-        recipes.append(_factor("cholesky", "cholmod"))
+        # A simplicial factor is slower to make and much quicker to solve with, unless it is dense.
+        switch = {"mat_cholmod_supernodal_switch": 250} if inner.many_solves else {}
+        recipes.append(_factor("cholesky", "cholmod") | switch)
     if has("mumps"):
         return [*recipes, *(_mumps(inner, slack) for slack in (50, 500, 5000))]
     if has("superlu_dist"):
@@ -83,6 +85,6 @@ def hierarchy(inner: Inner) -> Recipe:
     """A multigrid PC that builds its levels and no smoothers."""
     recipe = {"mg_levels_ksp_type": "preonly", "mg_levels_pc_type": "none"}
     recipe |= {"mg_coarse_ksp_type": "preonly", "mg_coarse_pc_type": "none"}
-    if inner.near_nullspace is not None or not has("hypre"):
+    if inner.aggregate or not has("hypre"):
         return recipe | gamg()
     return recipe | {"pc_type": "hmg"} | {f"hmg_inner_{k}": v for k, v in boomeramg().items()}
