@@ -107,7 +107,7 @@ def run(route, K, b, rtol=1e-8, rows=None, **keywords):
         K, b = mat(K, rows), vec(b, rows)
 
     def contents():
-        entries = K.getValuesCSR() if K.getType().endswith("aij") else ()
+        entries = K.getValuesCSR() if K.getType() in ("seqaij", "mpiaij") else ()
         return [array.tobytes() for array in (*entries, b.array_r)]
 
     before = contents()

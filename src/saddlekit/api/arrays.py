@@ -56,7 +56,13 @@ class ArrayReader:
         if max(*M.shape, M.size) >= 2**31:
             raise InputError(f"{name} is too large for one rank: the limit is 2**31 - 1 entries")
         rows, cols = self.layouts(M.shape, M.shape, name, rows, cols)
-        part = sp.csr_array(M.astype(float, copy=False), copy=True)
+        try:
+            M = M.astype(float)  # a copy, since the check may rewrite its indices
+            if hasattr(M, "check_format"):
+                M.check_format()
+            part = sp.csr_array(M)
+        except ValueError as error:
+            raise InputError(f"{name} is not a valid sparse matrix: {error}") from None
         part.sum_duplicates()
         return checked(Matrix.from_rows(part.data, part.indices, part.indptr, rows, cols), name)
 
@@ -99,6 +105,8 @@ class ArrayReader:
         """This rank's rows of a few vectors, given as the columns of an array."""
         with self.comm.together():
             array = real_array(values, name).astype(float)
+            if array.ndim not in (1, 2):
+                raise InputError(f"{name} has shape {array.shape}, and should have columns")
         return check_vector(array[:, None] if array.ndim == 1 else array, layout, name)
 
     def array(self, values: Any, name: str) -> Array:

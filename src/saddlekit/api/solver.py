@@ -65,6 +65,8 @@ class Solver:
 
         `guess` is a first z, and `monitor` is called with the step and the relative residual.
         """
+        if monitor is not None and not callable(monitor):
+            raise InputError("monitor should be a function of the step and the residual")
         engine = self._live().transposed() if transpose else self._live()
         b = self._right_hand_side(f, g)
         if guess is not None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from saddlekit.auto.plans import factorises
 from saddlekit.errors import SetupError
 from saddlekit.methods.projected import NegativeCurvature
 from saddlekit.result import Reason
 from saddlekit.solver.consistency import (
     Contradiction,
-    hidden_contradiction,
+    Search,
     is_well_posed,
     known_contradiction,
 )
@@ -42,7 +42,10 @@ def climb(ladder: Ladder, iteration: Iteration, set_up: Callable[[], Active]) ->
         ending = _attempt(ladder, iteration, active)
         if ending.reason.converged and not ending.suspect:
             ladder.remember(iteration.steps - start)
-            return ending
+            # Rounding errors this large could hide a contradiction that factors can still see.
+            coarse = ending.reason is Reason.ROUNDING and ending.best.scaled > max(goal.rtol, 1e-10)
+            checked = coarse and active.plan.options.factorises
+            return _judged(ladder, iteration, ending) if checked else ending
         if ending.reason is Reason.MAX_IT:
             return ending
         if ending.suspect:
@@ -68,7 +71,7 @@ def _attempt(ladder: Ladder, iteration: Iteration, active: Active) -> Ending:
             reason = iteration.run(active.setup, active.method, ladder.patience())
             if reason is Reason.STALLED and goal.at_rounding(iteration.best):
                 reason, suspect = Reason.ROUNDING, not is_well_posed(iteration)
-            elif reason is Reason.RTOL and factorises(active.plan.options):
+            elif reason is Reason.RTOL and active.plan.options.factorises:
                 # Factors can invert the rounding errors that make a singular K regular.
                 large = 4 * EPS * goal.growth(iteration.best) > goal.rtol
                 suspect = large and not is_well_posed(iteration)
@@ -78,16 +81,14 @@ def _attempt(ladder: Ladder, iteration: Iteration, active: Active) -> Ending:
 
 
 def _judged(ladder: Ladder, iteration: Iteration, ending: Ending) -> Ending:
-    """The last word when no plan is left: b has no solution, or the doubt is lifted, or neither."""
+    """The last word, from a search for dependent rows: no solution, doubt lifted, or neither."""
     if ending.reason is Reason.NEGATIVE_CURVATURE:
         return ending
-    try:
-        found = hidden_contradiction(iteration.goal, ladder.facts, ladder.backend, ladder.options)
-        cleared = ending.best.scaled < 1e-3
-    except SetupError:
-        found, cleared = None, False
-    if found:
-        return ending._replace(reason=Reason.INCONSISTENT, detail=found)
-    if ending.reason is Reason.ROUNDING and not cleared:
-        return ending._replace(reason=Reason.STALLED)
-    return ending
+    goal, cleared = iteration.goal, False
+    with suppress(SetupError):
+        search = Search(goal.system, ladder.facts, ladder.backend, ladder.options)
+        if found := search.contradiction(goal):
+            return ending._replace(reason=Reason.INCONSISTENT, detail=found)
+        cleared = ending.best.scaled < 1e-6 and search.finds_moderate_solution(goal)
+    doubted = ending.suspect and ending.reason is Reason.ROUNDING and not cleared
+    return ending._replace(reason=Reason.STALLED) if doubted else ending

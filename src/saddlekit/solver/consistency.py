@@ -18,6 +18,8 @@ from saddlekit.solver.iteration import Iteration
 from saddlekit.solver.residual import EPS, Goal
 from saddlekit.system.system import System
 
+_SHIFT = 1e-11
+
 
 class Contradiction(NamedTuple):
     """A combination of rows that is zero in K and not in b."""
@@ -42,13 +44,6 @@ def known_contradiction(goal: Goal) -> Contradiction | None:
     return None
 
 
-def hidden_contradiction(
-    goal: Goal, facts: Facts, backend: Backend, options: Options
-) -> Contradiction | None:
-    """Test b against the left null vector that it has most of; see `Search` for the cost."""
-    return Search(goal.system, facts, backend, options).contradiction(goal)
-
-
 class Search:
     """Inverse iteration with a shifted factorisation of K; a `SetupError` if that cannot be had."""
 
@@ -58,7 +53,7 @@ class Search:
         sturdy = completed(facts, Options(method="direct", memory=options.memory))
         setup = Setup(backend.sibling(), system, sturdy)
         self._system = system
-        self._inverse = factorised(setup, "null", system.blocks, system.symmetric, shift=1e-11)
+        self._inverse = factorised(setup, "null", system.blocks, system.symmetric, _SHIFT)
 
     def left_null_vector(self, start: Array) -> Array | None:
         """A unit null vector of the equilibrated Kᵀ, from the part of `start` in that space."""
@@ -80,13 +75,20 @@ class Search:
 
     def contradiction(self, goal: Goal) -> Contradiction | None:
         """Dependent rows that b contradicts, by more than rounding in a solution would explain."""
-        b = self._system.weights * goal.lifted
-        if (v := self.left_null_vector(b)) is None:
+        if (v := self.left_null_vector(self._system.weights * goal.lifted)) is None:
             return None
-        z = np.empty(b.size)
-        self._inverse(b / self._system.scaling.left, z)
         phrase = "{} are dependent in K, and contradict each other in b"
-        return _contradiction(goal, v, phrase, goal.origin + z)
+        return _contradiction(goal, v, phrase, goal.origin + self._shifted_solution(goal))
+
+    def finds_moderate_solution(self, goal: Goal) -> bool:
+        """Whether the shifted system has a solution far below the size that the shift allows."""
+        z = self._shifted_solution(goal) / self._system.scaling.right
+        return self._system.comm.norm(z) < 1e-2 / _SHIFT * goal.scaled_size
+
+    def _shifted_solution(self, goal: Goal) -> Array:
+        system, z = self._system, np.empty(goal.b.size)
+        self._inverse(system.weights * goal.lifted / system.scaling.left, z)
+        return z
 
 
 def is_well_posed(iteration: Iteration) -> bool:

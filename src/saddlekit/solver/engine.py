@@ -17,7 +17,7 @@ from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.result import Choice, Result
 from saddlekit.solver import report
 from saddlekit.solver.climb import climb
-from saddlekit.solver.consistency import Contradiction, hidden_contradiction, known_contradiction
+from saddlekit.solver.consistency import Contradiction, Search, known_contradiction
 from saddlekit.solver.iteration import Iteration, Monitor
 from saddlekit.solver.ladder import Active, Ladder
 from saddlekit.solver.residual import Goal
@@ -112,7 +112,7 @@ class Engine:
             goal = self.goal(b)
             if (found := known_contradiction(goal)) or not search:
                 return found
-            return hidden_contradiction(goal, self.facts, self.backend, self.options)
+            return Search(system, self.facts, self.backend, self.options).contradiction(goal)
         return None
 
     def precondition(self, r: Array, out: Array) -> None:

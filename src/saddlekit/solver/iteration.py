@@ -58,7 +58,9 @@ class Iteration:
             if plain_step:
                 corrector.plain_steps = gain < 1e-3 and self.best is following
             slow = hopeless or (not plain_step and (gain > 0.5 or self.best is current))
-        if self.steps > start and (not verdict or goal.rtol < _TIGHTEST):
+        # Refinement with factors mends what an equilibration had to guess, whatever the norm.
+        guessed = setup.options.method == "direct" and not self.system.scaling.natural
+        if self.steps > start and (not verdict or goal.rtol < _TIGHTEST or guessed):
             verdict = self._polish()
         return verdict or (Reason.MAX_IT if self.steps >= self.max_it else Reason.STALLED)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlekit.auto.facts import Facts
 from saddlekit.auto.patience import Patience, patience, set_up_cost, stale_patience
-from saddlekit.auto.plans import Plan, plans
+from saddlekit.auto.plans import Plan, fits, plans
 from saddlekit.backends.seam import Backend
 from saddlekit.errors import SetupError
 from saddlekit.methods import METHODS
@@ -69,6 +69,7 @@ class Ladder:
             setup = Setup(self.backend, self.system, plan.options, self._smin)
             setup.hosted = self.hosted
             try:
+                self._check_memory(plan.options)
                 with self.backend.event("SetUp"), np.errstate(all="ignore"):
                     self.active = Active(plan, setup, METHODS[plan.options.method](setup))
             except (SetupError, MemoryError) as error:
@@ -100,6 +101,13 @@ class Ladder:
             self.active = active._replace(worn=slower)
         elif active.setup.system is self.system and steps:
             self.active = active._replace(fresh_steps=steps)
+
+    def _check_memory(self, options: Options) -> None:
+        """Hold a factorisation of K to the caller's limit, which not every library can."""
+        if options.method == "direct" and options.memory != AUTO and not fits(self.facts, options):
+            raise SetupError(
+                f"out of memory: the factors of K are predicted to exceed {options.memory:g} MB"
+            )
 
     def _worth_keeping(self, old: Active) -> bool:
         """Whether K has changed so little that the last set-up may beat a new one."""

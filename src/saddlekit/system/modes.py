@@ -22,14 +22,14 @@ def find_modes(system: System) -> None:
     if comm.any(constant):
         candidates.append(("a constant y", constant))
 
-    found = []
+    found, null = [], max(_NULL, 10 * _product_noise(system))
     for name, v in candidates:
         if v is constant and system.source.operator is None:  # spares the product with H
             y = blocks.parts(v)[1]
             image = left * np.concatenate([blocks.B.apply(y), blocks.C.apply(y)])
         else:
             image = system.weights * system.product(v)
-        if comm.norm(image) <= _NULL * comm.norm(v / right):
+        if comm.norm(image) <= null * comm.norm(v / right):
             found.append(v)
             system.notes.append(f"K is singular: z is made orthogonal to {name}")
         elif v is not constant:
@@ -46,8 +46,18 @@ def find_modes(system: System) -> None:
     weighted = (v / left for v in found)
     system.left_modes = orthonormal(
         comm,
-        (v for v in weighted if abs(comm.dot(v, image)) <= 10 * _NULL * typical * comm.norm(v)),
+        (v for v in weighted if abs(comm.dot(v, image)) <= 10 * null * typical * comm.norm(v)),
     )
+
+
+def _product_noise(system: System) -> float:
+    """How far a matrix-free K is from linear, as one made of finite differences is."""
+    if system.source.operator is None:
+        return 0.0
+    right, K = system.scaling.right, system.product
+    u, v = right * system.blocks.noise(3), right * system.blocks.noise(4)
+    defect = system.comm.norm(system.weights * (K(u + v) - K(u) - K(v)))
+    return min(defect / (system.comm.norm(u / right) or 1), 1e-6)
 
 
 def without_declared_modes(system: System, b: Array) -> Array:

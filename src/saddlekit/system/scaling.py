@@ -16,7 +16,7 @@ from saddlekit.system.blocks import Blocks
 
 _WIDE = 1e8  # a range of diag(H) beyond which its ends may be noise, barriers or penalties
 _LARGE = 100  # an entry of the scaled K that calls for Ruiz's iteration
-NATURAL = "by the diagonals of H and A diag(H)⁻¹ Aᵀ + C"
+_NATURAL = "by the diagonals of H and A diag(H)⁻¹ Aᵀ + C"
 
 
 class Scaling(NamedTuple):
@@ -26,6 +26,11 @@ class Scaling(NamedTuple):
     right: Array
     stiff: Array  # the rows that their diagonal entry settles alone, such as penalised ones
     description: str
+
+    @property
+    def natural(self) -> bool:
+        """Whether the diagonals alone gave the weights."""
+        return self.description == _NATURAL
 
 
 def symmetric_scaling(blocks: Blocks, fixed: Array) -> Scaling:
@@ -42,7 +47,7 @@ def symmetric_scaling(blocks: Blocks, fixed: Array) -> Scaling:
     if comm.any(y == 0):  # an empty row has no units of its own
         y[y == 0] = _quartile(comm, y)
     weights = 1 / np.sqrt(scales)
-    return Scaling(weights, weights, stiff, NATURAL if natural else "by balancing H against A")
+    return Scaling(weights, weights, stiff, _NATURAL if natural else "by balancing H against A")
 
 
 def corrected(blocks: Blocks, scaling: Scaling, symmetric: bool) -> Scaling:
@@ -51,8 +56,7 @@ def corrected(blocks: Blocks, scaling: Scaling, symmetric: bool) -> Scaling:
     u = weights * blocks.noise(1)
     coupling = np.abs(weights * (blocks.apply(u) - blocks.diagonal * u))
     stiff = scaling.stiff | ((coupling < 1e-9) & (np.abs(blocks.diagonal) * weights**2 > 0.5))
-    trusted = symmetric or scaling.description == NATURAL
-    if trusted and not blocks.comm.any(coupling > _LARGE):
+    if (symmetric or scaling.natural) and not blocks.comm.any(coupling > _LARGE):
         return scaling._replace(stiff=stiff)
     left, right = _ruiz(blocks, weights)
     if symmetric:
@@ -72,7 +76,7 @@ def _balanced(blocks: Blocks, free: Array) -> tuple[Array, Array]:
     alone = np.abs(H.scaled(root, root).squared().apply(ones) - 1) < 1e-6
     towering = own > 1e10 * abs(A).apply_transpose(np.ones(A.rows.size))
     loose = free & ~(alone & (own > 0) & ((H.lengths > 1) | towering))
-    start = _levelled(A, np.where(loose, np.maximum(own, _quartile(comm, own[loose])), own), loose)
+    start = _levelled(A, own, loose)
 
     root = start**-0.5
     H2, A2 = H.scaled(root, root).squared(), A.scaled(None, root).squared()
@@ -86,23 +90,24 @@ def _balanced(blocks: Blocks, free: Array) -> tuple[Array, Array]:
     return x * start, ~loose
 
 
-def _levelled(A: Matrix, scales: Array, loose: Array) -> Array:
-    """`scales`, raised until no loose column of A stands out from its rows on geometric average."""
-    A = A.where(A.by_column(loose))
-    pattern, logs = (
-        A.with_values(np.ones(A.local.nnz)),
-        A.with_values(2 * np.log(abs(A.local.data))),
-    )
-    ones, x = np.ones(A.rows.size), np.log(scales)
-    by_row, by_column = logs.apply(np.ones(x.size)), logs.apply_transpose(ones)
-    counts = pattern.apply_transpose(ones)
-    for _ in range(30):
+def _levelled(A: Matrix, own: Array, loose: Array) -> Array:
+    """Scales >= `own` under which no loose column of A stands out from its rows.
+
+    This is Curtis and Reid's least-squares fit of the logarithms, with a lower bound.
+    """
+    A, typical = A.where(A.by_column(loose)), _quartile(A.comm, own[loose])
+    pattern = A.with_values(np.ones(A.local.nnz))
+    logs, ones = A.with_values(2 * np.log(np.abs(A.local.data))), np.ones(A.rows.size)
+    by_row, by_column = logs.apply(np.ones(own.size)), logs.apply_transpose(ones)
+    counts, least = pattern.apply_transpose(ones), np.log(own)
+    x = np.log(np.where(loose & ((own == 0) | (counts == 0)), np.maximum(own, typical), own))
+    for _ in range(50):
         y = (by_row - pattern.apply(x)) / np.maximum(A.lengths, 1)
-        rise = np.where(counts > 0, (by_column - pattern.apply_transpose(y)) / counts - x, 0)
-        if not A.comm.any(rise > 0.5):
+        fit = np.maximum((by_column - pattern.apply_transpose(y)) / counts, least)
+        x, before = np.where(counts > 0, fit, x), x
+        if not A.comm.any(np.abs(x - before) > 0.3):
             break
-        x += np.maximum(rise, 0)
-    return np.maximum(np.exp(x), scales)
+    return np.maximum(np.exp(x), own)
 
 
 def _quartile(comm: Comm, values: Array) -> float:

@@ -11,7 +11,7 @@ from saddlekit.backends.comm import Array, Comm, Layout
 from saddlekit.backends.seam import Operator
 from saddlekit.result import Choice
 from saddlekit.system.blocks import Blocks
-from saddlekit.system.scaling import NATURAL, Scaling
+from saddlekit.system.scaling import Scaling
 from saddlekit.system.source import Hints, Source
 
 
@@ -61,7 +61,7 @@ class System:
     def s_diagonal(self) -> Array:
         """The diagonal of A diag(H)⁻¹ Aᵀ + C, made positive likewise."""
         blocks = self.blocks
-        if self.scaling.description == NATURAL and not self.comm.any(blocks.H.diagonal <= 0):
+        if self.scaling.natural and not self.comm.any(blocks.H.diagonal <= 0):
             return blocks.parts(self.scaling.left)[1] ** -2
         diagonal = blocks.A.squared().apply(1 / self.h_diagonal) + np.abs(blocks.C.diagonal)
         return np.where(diagonal > 0, diagonal, 1)
@@ -100,6 +100,8 @@ class System:
                 out[fixed] = r[fixed] / pivots
                 r = r - lift.apply(out)
             inverse(r, out)
+            if self.source.operator is not None:  # whose products may be inexact along them
+                self.remove_modes(out)
 
         return apply
 
