@@ -46,6 +46,8 @@ class Console:
         self._out, self._err = sys.stdout, sys.stderr
         self._live = self._shown = False
         self._started, self._drawn = time.monotonic(), 0.0
+        if hasattr(self._out, "reconfigure"):
+            self._out.reconfigure(errors="backslashreplace")  # γ, on a terminal without it
 
     @contextmanager
     def opened(self, progress: bool | None, petsc: Sequence[str]) -> Iterator[None]:
@@ -54,8 +56,6 @@ class Console:
             monitored = any("monitor" in word for word in petsc)
             progress = self._err.isatty() and os.environ.get("TERM") != "dumb" and not monitored
         self._live = progress and self.speaks
-        if hasattr(self._out, "reconfigure"):
-            self._out.reconfigure(errors="backslashreplace")  # γ, on a terminal without it
         if not self.json:
             yield
             return

@@ -112,6 +112,8 @@ def _blocks(args: Namespace, runtime: Runtime) -> System:
 
 def _square(M: Any, file: str, name: str, runtime: Runtime) -> int:
     rows, columns = runtime.shape(M)
+    if not rows:
+        raise InputError(f"{file}: {name} has no rows")
     if rows != columns:
         hint = "; a list of entries needs a Matrix Market header" if columns == 3 else ""
         raise InputError(f"{file}: {name} is {rows}×{columns}, and should be square{hint}")

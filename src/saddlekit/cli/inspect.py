@@ -56,8 +56,8 @@ def _describe(found: saddlekit.Diagnosis, system: System, size: int) -> str:
     verdict = "none found" + ("; b was not given, so it was not tested" * system.test_load)
     plan: list[Any] = [*found.plan]
     if found.factor_seconds is not None:
-        cost = f"{found.factor_seconds:,.2f} s and {found.factor_megabytes:,.1f} MB"
-        plan.append(f"(a factorisation of K would take roughly {cost})")
+        cost = f"about {found.factor_seconds:,.0f} s" if found.factor_seconds > 1 else "under 1 s"
+        plan.append(f"(factorising K would take {cost}, and {found.factor_megabytes:,.1f} MB)")
     sections: dict[str, list[Any]] = {
         "What it is": found.recognised + found.notes,
         "What a solve would try first": plan,

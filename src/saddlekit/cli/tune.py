@@ -31,7 +31,7 @@ CANDIDATES: dict[str, dict[str, Any]] = {
     "direct, shifted": {"method": "direct", "pivoting": False},
     "direct": {"method": "direct"},
 }
-DECADES = (1, -1, 2, -2, 3, -3)  # of γ, from the rule's choice
+POWERS = (0, 1, -1, 2, -2, 3, -3)  # of the ratio between successive γ, from the rule's choice
 PATIENCE = 4  # the multiple of the best time at which a candidate is stopped
 MARGIN = 0.9  # a candidate takes the lead only with less than this share of the leader's time
 
@@ -132,13 +132,14 @@ class _Contest:
         """Trials of `rule` at other γ, going outward in each direction until one fails."""
         self.console.say(f"\ngamma, for {rule.name}; the rule chose {rule.gamma:.3g}")
         trials, directions = [], {True, False}
-        for decade in (0, *DECADES):
-            if (decade > 0) in directions:
-                gamma = float(f"{(rule.gamma or 0) * 10.0**decade:.3g}")
+        ratio = 100.0 if rule.options.get("h_solver") == "direct" else 10.0  # factors bear more
+        for power in POWERS:
+            if (power > 0) in directions:
+                gamma = float(f"{(rule.gamma or 0) * ratio**power:.3g}")
                 trial = Trial(f"augmented, gamma {gamma:g}", rule.options | {"gamma": gamma})
                 trials.append(replace(self.enter(trial, rule), gamma=gamma))
-                if decade and trials[-1].failure:
-                    directions.remove(decade > 0)
+                if power and trials[-1].failure:
+                    directions.remove(power > 0)
         return sorted(trials, key=lambda trial: trial.gamma or 0)
 
     def options_file(self, trial: Trial) -> str:
