@@ -15,6 +15,7 @@ from saddlekit.petsc import host
 from saddlekit.petsc.pc import PC
 from saddlekit.result import Reason, Result
 
+_IS_SET_UP = "saddle_is_set_up"  # an attribute of the KSP, which outlives its contexts
 _Why = PETSc.KSP.ConvergedReason
 _REASONS = {
     Reason.RTOL: _Why.CONVERGED_RTOL,
@@ -54,11 +55,17 @@ class KSP:
     def setFromOptions(self, ksp: Any) -> None:
         host.print_help(ksp)
         self._given = host.own_options(ksp)
-        if PETSc.Options(host.prefix(ksp)).hasName("pc_type"):
-            _rewind(ksp)
+        if ksp.getAttr(_IS_SET_UP) and PETSc.Options(host.prefix(ksp)).hasName("pc_type"):
+            operators = ksp.getOperators()  # that option replaces our PC, so setUp must run again
+            ksp.reset()
+            ksp.setOperators(*operators)
 
     def setUp(self, ksp: Any) -> None:
+        ksp.setAttr(_IS_SET_UP, True)
         self._take_over(ksp.getPC())
+
+    def reset(self, ksp: Any) -> None:
+        ksp.setAttr(_IS_SET_UP, None)
 
     def solve(self, ksp: Any, b: Any, x: Any) -> None:
         self._solve(ksp, b, x, transpose=False)
@@ -136,14 +143,6 @@ class KSP:
 def _ours(pc: Any) -> PC | None:
     context = pc.getPythonContext() if pc.getType() == "python" else None
     return context if isinstance(context, PC) else None
-
-
-def _rewind(ksp: Any) -> None:
-    """Have PETSc call setUp again, since ``-pc_type`` is about to replace a PC of ours."""
-    if (context := _ours(ksp.getPC())) and context.engine:
-        operators = ksp.getOperators()
-        ksp.reset()
-        ksp.setOperators(*operators)
 
 
 def _record(ksp: Any, step: int, norm: float) -> float:
