@@ -19,6 +19,7 @@ from saddlekit.api.solver import reader_for
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.backends.matrix import Matrix
 from saddlekit.errors import InputError
+from saddlekit.optimize.differences import EPS
 from saddlekit.optimize.quadratic import Curvature, Indefinite, Quadratic
 from saddlekit.optimize.root import inverse_root
 from saddlekit.system.symmetry import is_symmetric
@@ -87,6 +88,8 @@ class Gaussian:
         reader, old = self._reader, self._information
         M = reader.matrix(M, "M", None, self._layout)
         innovation = reader.vector(d, M.rows, "d") - M.apply(self._mean)
+        rounding = 100 * EPS * abs(M).apply(np.abs(self._mean))
+        innovation[np.abs(innovation) <= rounding] = 0  # or a repeated constraint would contradict
         R = self._noise(noise, M.rows) * (1 / old.scale)
         zeros = Matrix.zeros(old.M.rows, M.rows), Matrix.zeros(M.rows, old.M.rows)
         new = replace(
