@@ -16,7 +16,7 @@ from saddlekit.cli.runtime import Runtime, System
 from saddlekit.cli.solve import setting, where
 from saddlekit.cli.status import Status
 from saddlekit.errors import InputError
-from saddlekit.options import AUTO, DECLARATIONS
+from saddlekit.options import AUTO, DECLARATIONS, Options
 
 # Those that factorise come last, when the limit is tightest.
 CANDIDATES: dict[str, dict[str, Any]] = {
@@ -109,7 +109,7 @@ class _Contest:
         if pacer and pacer.seconds:
             limit = min(limit, leniency * max(PATIENCE * pacer.seconds, race.SHORT))
         self.console.doing(f"trying {trial.name}, for {limit:.2g} s at most")
-        factorises = "direct" in trial.options.values() or trial.name == "nullspace"
+        factorises = Options(**trial.options).factorises and "projection" not in trial.options
         if self.runtime.ranks > 1 and factorises and self.factor_seconds > 3 * limit:
             failure = f"skipped: factorising would take about {self.factor_seconds:.2g} s"
             trial = replace(trial, failure=failure)
