@@ -3,12 +3,14 @@
 from functools import cache
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from petsc4py import PETSc
 
 from saddlekit import gallery
 from saddlekit.gallery.distribute import aij
 
+everywhere = pytest.mark.parallel([1, 2, 3])
 WORLD = PETSc.COMM_WORLD
 Why = PETSc.KSP.ConvergedReason
 KSP = "-ksp_type python -ksp_python_type saddlekit.petsc.KSP -ksp_rtol 1e-10"

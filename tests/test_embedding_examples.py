@@ -13,6 +13,7 @@ AUGMENTED = (
     "-python -ksp_type fgmres -ksp_rtol 1e-10 -ksp_converged_reason -pc_type python"
     " -pc_python_type saddlekit.petsc.AugmentedPC -saddle_nu 0.5"
 )
+REPORTS = ["-ksp_view", "-options_left", "-log_view"]
 EVERY_STEP = "-saddle_method direct -saddle_lag 0"
 
 
@@ -71,11 +72,13 @@ def compiled(PETSc, launch, tmp_path_factory):
     ids=["c", "c-pc", "fieldsplit-before", "fieldsplit-after", "fortran"],
 )
 def test_compiled_programs(launch, compiled, source, options, expected):
-    done = launch([compiled(source), *options, "-ksp_view", "-options_left"], ranks=2)
+    done = launch([compiled(source), *options, *REPORTS], ranks=2)
     for text in (expected, "converged due to CONVERGED_RTOL", "There are no unused options"):
         assert text in done.stdout
     (error,) = figures("error", done.stdout)
     assert error < 1e-6
+    objects = re.findall(r"^ *(?:Matrix|Vector|Krylov Solver) +(\d+) +(\d+)$", done.stdout, re.M)
+    assert [created == destroyed for created, destroyed in objects] == [True] * 3
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,7 @@ def test_many_loads_take_one_set_up(run):
         (EVERY_STEP, 5),
         # At steps 0 and 3, and at step 1, where K stops being symmetric.
         (f"{EVERY_STEP} -snes_lag_preconditioner 3", 3),
-        ("-snes_mf_operator", None),
+        (f"{EVERY_STEP} -snes_lag_jacobian 3 -snes_mf_operator", 2),
     ],
     ids=["default", "every-step", "lagged", "jacobian-free"],
 )

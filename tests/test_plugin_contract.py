@@ -15,6 +15,7 @@ from plugin_support import (
     Why,
     choices,
     engine,
+    everywhere,
     flat,
     new_ksp,
     pc_options,
@@ -25,7 +26,6 @@ from plugin_support import (
 )
 from saddlekit.options import DECLARATIONS
 
-everywhere = pytest.mark.parallel([1, 2, 3])
 SELFP = " -saddle_method schur -saddle_schur selfp -saddle_lag 0"
 NUMERIC = ("MatLUFactorNum", "MatCholFctrNum")
 SYMBOLIC = ("MatLUFactorSym", "MatCholFctrSym")

@@ -11,6 +11,7 @@ from plugin_support import (
     block,
     choices,
     engine,
+    everywhere,
     new_ksp,
     owned,
     pc_options,
@@ -20,7 +21,6 @@ from plugin_support import (
     viewed,
 )
 
-everywhere = pytest.mark.parallel([1, 2, 3])
 CLASSES = {
     "PC": "direct",
     "SchurPC": "schur",

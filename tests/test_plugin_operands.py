@@ -16,6 +16,7 @@ from plugin_support import (
     block,
     choices,
     engine,
+    everywhere,
     flat,
     gathered,
     nest,
@@ -26,8 +27,6 @@ from plugin_support import (
     residual,
     solved,
 )
-
-everywhere = pytest.mark.parallel([1, 2, 3])
 
 
 @pytest.fixture(params=[KSP + " -saddle_method schur", pc_options("SchurPC")], ids=["ksp", "pc"])
