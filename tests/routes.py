@@ -7,10 +7,12 @@ import pytest
 import scipy.sparse as sp
 
 import saddlekit
+from conftest import RANKS
 
 ON_PETSC = [pytest.param(name, marks=pytest.mark.petsc) for name in ("api", "ksp", "pc")]
-BACKENDS = ["scipy", ON_PETSC[0]]
-ROUTES = ["scipy", *ON_PETSC]
+SCIPY = pytest.param("scipy", marks=pytest.mark.skipif(RANKS > 1, reason="scipy is serial"))
+BACKENDS = [SCIPY, ON_PETSC[0]]
+ROUTES = [SCIPY, *ON_PETSC]
 
 
 class Outcome(NamedTuple):

@@ -171,7 +171,7 @@ def test_blocks_as_mats_and_a_mistake_on_one_rank():
 
 @pytest.mark.parallel([1, 2])
 @pytest.mark.parametrize("route", ON_PETSC[:2])
-def test_block_size_and_near_null_space_survive_assembly(PETSc, route):
+def test_block_size_and_near_null_space_survive_assembly(PETSc, petsc_options, route):
     """Rigid-body modes, set on H or on all of K, must reach the multigrid of H_γ."""
     pytest.importorskip("skfem")
     K, b = gallery.build("tied3d", 5000).to_petsc()
@@ -180,8 +180,11 @@ def test_block_size_and_near_null_space_survive_assembly(PETSc, route):
     for mode, long in zip(modes, padded, strict=True):
         long.array[:] = np.r_[mode.array_r, np.zeros(b.local_size - mode.local_size)]
     whole.setNearNullSpace(PETSc.NullSpace().create(vectors=padded))
+    assert "3 components" in run(route, K, b).result.summary()
+    petsc_options("-saddle_aggregate")
     results = [run(route, M, b).result for M in (K, whole)]
     for result in results:
         assert (result.method, result.options["aggregate"]) == ("augmented", True)
         assert result.residual <= 1e-8
+        assert result.iterations < 60
     assert results[1].iterations <= 1.5 * results[0].iterations

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.backends.matrix import Matrix
-from saddlekit.backends.scipy import as_linear_operator
+from saddlekit.backends.scipy_krylov import as_linear_operator
 from saddlekit.backends.seam import Backend, Operator
 from saddlekit.errors import InputError
 from saddlekit.system.source import check_vector, checked

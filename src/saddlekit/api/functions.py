@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlekit.api.solver import Solver
-from saddlekit.auto.plans import completed
+from saddlekit.auto.defaults import completed
 from saddlekit.errors import InputError
 from saddlekit.methods import gamma
 from saddlekit.methods.augmentation import Augmentation

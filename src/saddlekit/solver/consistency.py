@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from saddlekit.auto.defaults import completed
 from saddlekit.auto.facts import Facts
-from saddlekit.auto.plans import completed, fits
+from saddlekit.auto.plans import fits
 from saddlekit.backends.comm import Array
 from saddlekit.backends.seam import Backend
 from saddlekit.errors import SetupError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable
 
 import numpy as np
@@ -44,10 +45,11 @@ class Iteration:
         goal = self.goal
         self._corrector = corrector = Corrector(goal, setup, method)
         self._progress, self._give_up = setup.progress, give_up
-        self._start = self.steps + setup.progress.steps
-        start, slow = self.steps, False
+        self._start, self._first_step = self._work(), self.steps
+        self._fall = {0: 0.0}  # by step of this method, the logarithm of the residual's reduction
+        slow = False
         while not (verdict := goal.verdict(self.best)) and self.steps < self.max_it and not slow:
-            current, plain_step = self.best, corrector.plain_steps
+            current, plain_step, work = self.best, corrector.plain_steps, self._work()
             following, hopeless = self._round(current, corrector.reduction(current))
             if setup.options.outer == "preonly":
                 self.best = following
@@ -55,18 +57,32 @@ class Iteration:
             gain = min(following.worst / current.worst, following.scaled / (current.scaled or 1))
             if following.worst < current.worst or (gain < 0.5 and following.worst < 1):
                 self.best = following
-            if plain_step:
-                corrector.plain_steps = gain < 1e-3 and self.best is following
-            slow = hopeless or (not plain_step and (gain > 0.5 or self.best is current))
+            if not plain_step:
+                slow = hopeless or gain > 0.5 or self.best is current or self._has_hit_floor()
+            elif gain >= 1e-3 or self.best is current:
+                corrector.plain_steps = False
+                if self._work() > work + 1 and not goal.verdict(self.best):  # it iterates inside
+                    rounds = math.log(goal.reduction(self.best)) / math.log(min(gain, 0.9))
+                    slow = give_up(self._work() - self._start, rounds * (self._work() - work))
         # Refinement with factors mends what an equilibration had to guess, whatever the norm.
         guessed = setup.options.method == "direct" and not self.system.scaling.natural
-        if self.steps > start and (not verdict or goal.rtol < _TIGHTEST or guessed):
+        unmet = not verdict and (method.exact or self.best.scaled > goal.rtol)
+        if self.steps > self._first_step and (unmet or goal.rtol < _TIGHTEST or guessed):
             verdict = self._polish()
         return verdict or (Reason.MAX_IT if self.steps >= self.max_it else Reason.STALLED)
 
     def solves(self, b: Array, rtol: float) -> Array:
         """A rough solution for another right-hand side, which leaves no trace in the record."""
         return self._corrector(b, rtol, max(50, 2 * self.steps), None)[0]
+
+    def _work(self) -> int:
+        return self.steps + self._progress.steps
+
+    def _has_hit_floor(self) -> bool:
+        """Whether only rounding in the caller's units keeps the residual from the tolerance."""
+        best, rtol = self.best, self.goal.rtol
+        forecast_missed = best.plain > 3 * self._forecast
+        return best.scaled <= rtol < best.plain and forecast_missed and self.goal.at_rounding(best)
 
     def _polish(self) -> Reason | None:
         """Near the rounding level, refine with residuals in extended precision."""
@@ -103,19 +119,22 @@ class Iteration:
 
     def _watch(self, current: Iterate, rtol: float, may_end_early: bool) -> Watch:
         """Report each step of a round, and end the round if that pays or if it is hopeless."""
-        norms, progress = {0: 1.0}, self._progress
-        inner_before = progress.steps
+        before, inner_before = self.steps - self._first_step, self._progress.steps
+        fall, fallen = {0: 0.0}, self._fall[max(self._fall)]
         may_end_early = may_end_early and self._corrector.has_cheap_steps
+        self._forecast = rtol * current.worst
 
         def watch(step: int, norm: float, correction: Callable[[], Array]) -> bool:
-            norms[step] = norm = max(norm, 1e-300)
-            middle = max(k for k in norms if 2 * k <= step)
-            rate = math.log(norms[middle] / norm) / (step - middle)
-            ahead = math.log(norm / rtol) / rate if rate > 0 else math.inf
-            if may_end_early and step in _SHORT and norm < 1e-2 and 5 < ahead < 80:
+            fall[step] = -math.log(max(norm, 1e-300))
+            self._fall[before + step] = fallen + fall[step]
+            self._forecast = norm * current.worst
+            left = -math.log(rtol) - fall[step]
+            if may_end_early and step in _SHORT and norm < 1e-2 and 5 < _ahead(fall, left) < 80:
                 return True
-            spent = self.steps + step + progress.steps - self._start
-            work = 1 + (progress.steps - inner_before) / step
+            # A restart begins with a plateau, which the method's whole record sees past.
+            ahead = min(_ahead(fall, left), _ahead(self._fall, left))
+            work = 1 + (self._progress.steps - inner_before) / step
+            spent = self._work() + step - self._start
             self._hopeless = step >= 3 and self._give_up(spent, ahead * work)
             if not self._hopeless:
                 estimate = norm * current.plain
@@ -129,3 +148,11 @@ class Iteration:
             self.history.append((step, residual))
             if self._monitor:
                 self._monitor(step, residual, iterate)
+
+
+def _ahead(fall: dict[int, float], left: float) -> float:
+    """The steps in which the rate over the latter half of this record would gain `left` more."""
+    steps = list(fall)
+    last, middle = steps[-1], steps[bisect_right(steps, steps[-1] / 2) - 1]
+    rate = (fall[last] - fall[middle]) / (last - middle)
+    return left / rate if rate > 0 else math.inf

@@ -57,7 +57,7 @@ def result(iteration: Iteration, ending: Ending, choices: list[Choice]) -> Resul
         rows = []
         message = (
             f"{_OUTCOMES[ending.reason]}{ending.detail}: {plan.options.method}, {iteration.steps} "
-            f"steps, residual {best.plain:.1e} ({best.scaled:.1e} after equilibration)"
+            f"step{'s' * (iteration.steps != 1)}, residual {best.plain:.1e} ({best.scaled:.1e} after equilibration)"
         )
     settled = {
         name: value

@@ -126,7 +126,8 @@ def _standard_hints(hints: Hints, blocks: Blocks, scaling: Scaling, fixed: Array
         H = _with_positive_diagonal(_drop(H, fixed[: H.rows.size], on_diagonal=True)[0])
     elif blocks.comm.any(border := (blocks.H.lengths == 0) & blocks.B.long_rows()):
         # The multiplier of a mean value of y. Giving it a diagonal is a change of rank one.
-        H = blocks.H.plus_diagonal(border / blocks.parts(scaling.left * scaling.right)[0])
+        sizes = blocks.B.squared().apply(blocks.parts(scaling.left * scaling.right)[1])
+        H = blocks.H.plus_diagonal(border * sizes)
     if S is not None:
         S = _with_positive_diagonal(S)
         missing = S.diagonal == 0

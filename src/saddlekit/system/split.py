@@ -66,7 +66,7 @@ def _symmetrising_signs(K: Matrix) -> Array:
         part.resize(part.shape[1], part.shape[1])
         edges.append(part)
     count, component = connected_components(sp.block_array([edges, edges[::-1]]), directed=False)
-    component = component.reshape(2, -1).T
+    component = component.reshape(2, -1).T.copy()
 
     # Name each component by its lowest copy on any rank.
     names = 2 * plus.labels[:, None] + np.arange(2)
