@@ -109,7 +109,7 @@ class Options:
     )
     schur: str = _choice(
         "What stands in for the Schur complement",
-        *("explicit", "exact", "selfp", "diagonal", "lsc", "control", "user"),
+        *("explicit", "exact", "selfp", "diagonal", "scaled", "lsc", "control", "user"),
     )
     basis: str = _choice(
         "How nullspace represents null(A)", "projected", "reduction", "orthonormal", "user"

@@ -59,11 +59,11 @@ def _schur(facts: Facts, options: Options) -> Options:
     elif exact_h and facts.m <= (10 * FEW if small else FEW):
         schur = "explicit"
     else:
-        schur = "diagonal" if facts.h_elliptic else "selfp"
+        schur = "scaled" if facts.h_elliptic else "selfp"
     options = options.with_defaults(schur=schur)
-    if options.schur not in ("explicit", "diagonal") and options.s_solver == AUTO:
+    if options.schur not in ("explicit", "diagonal", "scaled") and options.s_solver == AUTO:
         options = options.with_defaults(s_solver=_s_solver(facts, options.schur))
-    kind = "full" if exact_h and options.schur != "diagonal" else "upper"
+    kind = "full" if exact_h and options.schur not in ("diagonal", "scaled") else "upper"
     return options.with_defaults(fact_type="diag" if options.outer == "minres" else kind)
 
 

@@ -61,7 +61,7 @@ class Facts:
 
     @cached_property
     def h_lowest(self) -> float:
-        """The least eigenvalue of diag(H)⁻¹ H that six Lanczos steps see; near 1 for a mass matrix."""
+        """The least eigenvalue of diag(H)⁻¹ H that six Lanczos steps see."""
         if not (self.h_positive and self.h_symmetric):
             return 0.0
         H, reciprocal = self._H, 1 / self._H.diagonal
@@ -71,7 +71,7 @@ class Facts:
 
     @cached_property
     def h_annihilates_gradients(self) -> bool:
-        """Whether H is small on range(Aᵀ), as curl-curl is on the gradients that a gauge removes."""
+        """Whether H is small on range(Aᵀ), as curl-curl is on the gradients of a gauge."""
         if not (self.h_positive and self.symmetric and self.m):
             return False
         H, B = self._H, self._blocks.B

@@ -26,10 +26,10 @@ def predict_fill(blocks: Blocks, mesh_in_h: bool) -> Fill:
     comm, total = blocks.comm, blocks.n + blocks.m
     graph = blocks.H if mesh_in_h else blocks.K
     long = comm.count(blocks.H.long_rows()) + comm.count(blocks.A.long_rows())
-    width = comm.max(_level_width(graph, layers=3 if mesh_in_h else 1)) * total / graph.rows.total
-    pieces = max(1.0, comm.size / 2)
-    entries = 2 * blocks.nnz + total * (2 * np.log2(total + 1) + long) + 6 * pieces * width**2
-    flops = 200 * entries + 10 * pieces * width**3
+    widths = comm.sum(_level_width(graph, layers=3 if mesh_in_h else 1))
+    width = widths / comm.size ** (1 / 3) * total / max(graph.rows.total, 1)  # as if in cubes
+    entries = 2 * blocks.nnz + total * (2 * np.log2(total + 1) + long) + 6 * width**2
+    flops = 200 * entries + 10 * width**3
     return Fill(float(min(entries, total**2 / 2)), float(min(flops, total**3 / 3)))
 
 
@@ -39,7 +39,8 @@ def _level_width(matrix: Matrix, layers: int) -> float:
     if matrix.comm.any(long):  # these would join all levels; they go last, and fill one row each
         matrix = matrix.where(~matrix.by_column(long))
     graph = matrix.local[:, :size] if matrix.ghosts.size else matrix.local
-    widths, unseen = [], (matrix.lengths > 1) & ~long
+    widths: list[float] = []
+    unseen = (matrix.lengths > 1) & ~long
     while 5 * np.count_nonzero(unseen) > size and len(widths) < 4:
         order, parents = breadth_first_order(graph, int(np.argmax(unseen)))
         depth, node = 1, order[-1]

@@ -1,4 +1,4 @@
-"""When to give a plan up. Costs are counted in steps of the plan, so that no choice needs a clock."""
+"""When to give a plan up. Costs are counted in its own steps, so that no choice needs a clock."""
 
 from __future__ import annotations
 

@@ -81,6 +81,7 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
     """The iterative and block methods that the structure suggests."""
     if is_small(facts) or not facts.h_positive:
         return
+    settings: Settings
     if facts.h_elliptic:
         if facts.m and facts.sparse_augmentation and not facts.has_S:
             settings, why = (
@@ -105,7 +106,7 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
         settings = {"method": "schur", "schur": "control", "s_solver": "amg"}
         yield settings, "A holds a state equation, which multigrid suits"
     elif not facts.h_diagonal and not facts.has_c and facts.h_annihilates_gradients:
-        if is_heavy(facts, 5e3):
+        if is_heavy(facts, 4e3):
             settings = {"method": "augmented", "h_solver": "cg", "gamma": 0.2}
             yield settings, "H is singular where A acts, so H_γ alone decides, and is not formed"
         return
@@ -124,9 +125,8 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
 
 
 def _direct(facts: Facts) -> Iterator[Settings]:
-    if not is_small(facts) and not facts.singular:
-        if facts.single_factors and is_heavy(facts):
-            yield {"precision": "single"}
+    if facts.single_factors and is_heavy(facts) and not facts.singular:
+        yield {"precision": "single"}
     if not is_small(facts) and facts.h_positive and not facts.cheap_pivoting:
         yield {"pivoting": False}
     if not facts.singular:

@@ -6,6 +6,7 @@ It is compiled on the first import and cached on disk from then on.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,21 @@ def vector_type(dtype: Any, readonly: bool = True) -> Any:
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), 1, "C", readonly=readonly)
 
 
+def compiled(*signatures: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function now, for these argument types alone, or load it from the disk cache."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        kernel = numba.njit(function)
+        with suppress(RuntimeError):  # there is nowhere to write, so every import compiles
+            kernel.enable_caching()
+        for signature in signatures:
+            kernel.compile(signature)
+        kernel.disable_compile()
+        return kernel
+
+    return decorate
+
+
 def unsigned(indices: Array) -> Array:
     """Indices as the kernels take them; unsigned ones need no test for wrapping round."""
     return indices.astype(np.int32, copy=False).view(np.uint32)
@@ -38,7 +54,7 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
     out_type = vector_type(dtype, readonly=False)
     signature = numba.void(index, index, values, values, real, values, out_type, numba.boolean)
 
-    @numba.njit(signature, cache=True)
+    @compiled(signature)
     def kernel(
         indptr: Array,
         indices: Array,

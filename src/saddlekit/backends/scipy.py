@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from scipy.sparse.csgraph import structural_rank
 
 from saddlekit.backends.comm import Array, Comm, Layout
 from saddlekit.backends.matrix import Matrix
+from saddlekit.backends.scipy_krylov import iterate
 from saddlekit.backends.seam import Inner, Inverse, Krylov, Operator, Watch
 from saddlekit.errors import InputError, SetupError
-
-_CYCLE = 20  # steps between two looks at the residual
 
 
 class SuperLU:
@@ -66,10 +65,6 @@ def _dense_rows_last(matrix: Matrix) -> Array | None:
     return np.concatenate([rest[np.argsort(cheap.perm_c)], np.flatnonzero(dense)])
 
 
-class _Stopped(Exception):
-    """Leaves a scipy iteration, which has no other way to be stopped."""
-
-
 class ScipyBackend:
     """See `Backend`."""
 
@@ -97,7 +92,8 @@ class ScipyBackend:
         local, size = matrix.local / unit, inner.block_size
         if not inner.aggregate:
             strength = ("classical", {"theta": 0.3, "norm": "min"})
-            hierarchy = pyamg.ruge_stuben_solver(local, strength=strength, max_coarse=200)
+            splitting = ("RS", {"second_pass": True})  # or varying coefficients cost 3× the steps
+            hierarchy = pyamg.ruge_stuben_solver(local, strength, splitting, max_coarse=200)
         else:
             hierarchy = pyamg.smoothed_aggregation_solver(
                 local.tobsr((size, size)) if size > 1 else local,
@@ -117,40 +113,7 @@ class ScipyBackend:
     def iterate(
         self, role: str, how: Krylov, K: Operator, M: Operator, b: Array, watch: Watch | None = None
     ) -> tuple[Array, int]:
-        steps, seen, size = 0, 0, self.comm.norm(b)
-        x, scratch = np.zeros(b.size), np.empty(b.size)
-        flexible = how.kind == "fgmres"  # GCROT calls back once a cycle, the others once a step
-
-        def precondition(v: Array, out: Array) -> None:
-            nonlocal steps
-            steps += flexible
-            M(v, out)
-
-        def look(iterate: Array) -> None:
-            nonlocal steps, seen
-            steps += not flexible
-            x[:] = iterate
-            if not np.isfinite(x.sum()) or steps >= how.max_it:
-                raise _Stopped
-            if watch and steps >= seen + _CYCLE // 2:
-                seen = steps
-                K(x, scratch)
-                if watch(steps, self.comm.norm(b - scratch) / size, lambda: x):
-                    raise _Stopped
-
-        cycle = min(_CYCLE, how.max_it)
-        method, settings = {
-            "fgmres": (spla.gcrotmk, {"m": cycle, "k": min(cycle, how.max_it - cycle)}),
-            "bcgs": (spla.bicgstab, {}),
-            "minres": (spla.minres, {}),
-            "cg": (spla.cg, {}),
-        }[how.kind]
-        operator, inverse = as_linear_operator(K, b.size), as_linear_operator(precondition, b.size)
-        with suppress(_Stopped, ValueError, np.linalg.LinAlgError):  # the caller checks the answer
-            x = method(
-                operator, b, rtol=how.rtol, maxiter=how.max_it, M=inverse, callback=look, **settings
-            )[0]
-        return x, steps
+        return iterate(how, K, M, b, watch)
 
     def overridden(self, role: str) -> bool:
         return False
@@ -166,18 +129,3 @@ class ScipyBackend:
 
     def release(self) -> None:
         self._factors.clear()
-
-
-def as_linear_operator(operator: Operator, size: int, transpose: Operator | None = None) -> Any:
-    """`operator` as scipy's solvers take it."""
-
-    def allocating(action: Operator) -> Callable[[Array], Array]:
-        def matvec(v: Array) -> Array:
-            out = np.empty(size)
-            action(np.ascontiguousarray(v, dtype=float).ravel(), out)
-            return out
-
-        return matvec
-
-    rmatvec = transpose and allocating(transpose)
-    return spla.LinearOperator((size, size), allocating(operator), rmatvec, dtype=float)

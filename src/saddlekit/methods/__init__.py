@@ -1,4 +1,4 @@
-"""The methods, each an approximate inverse of K in standard form, written once for both back ends."""
+"""The methods: approximate inverses of K in standard form, written once for both back ends."""
 
 from saddlekit.methods.augmented import augmented
 from saddlekit.methods.direct import direct

@@ -55,11 +55,25 @@ def selfp(setup: Setup, h_inverse: Operator | None = None) -> Operator:
     return _solver(setup, S)
 
 
-def diagonal(setup: Setup, h_inverse: Operator | None = None) -> Operator:
+def diagonal(setup: Setup, h_inverse: Operator | None = None, scale: float = 1.0) -> Operator:
     """The diagonal of A D⁻¹ B + C."""
-    values = setup.system.s_diagonal
-    S = Matrix.from_diagonal(values, setup.system.blocks.C.rows)
+    S = Matrix.from_diagonal(scale * setup.system.s_diagonal, setup.system.blocks.C.rows)
     return setup.inverse("s", S, "jacobi", symmetric=True)
+
+
+def scaled(setup: Setup, h_inverse: Operator) -> Operator:
+    """That diagonal, scaled by one product with S to lie near the top of S's spectrum.
+
+    A triangular form with an inexact H converges fastest when those eigenvalues stay below 1.
+    """
+    system = setup.system
+    u = system.blocks.C.rows.noise(11) / np.sqrt(system.s_diagonal)
+    image = np.empty(u.size)
+    _complement(setup, h_inverse)(u, image)
+    square, inner = system.comm.sum([image @ (image / system.s_diagonal), u @ image])
+    scale = float(square / inner) if inner > 0 and np.isfinite(square) else 1.0
+    setup.record("scale of the diagonal", scale, "a Rayleigh quotient of S")
+    return diagonal(setup, scale=scale)
 
 
 def lsc(setup: Setup, h_inverse: Operator) -> Operator:
@@ -100,5 +114,6 @@ def _complement(setup: Setup, h_inverse: Operator) -> Operator:
 
 
 APPROXIMATIONS: dict[str, Callable[[Setup, Operator], Operator]] = {
-    function.__name__: function for function in (explicit, exact, selfp, diagonal, lsc, user)
+    function.__name__: function
+    for function in (explicit, exact, selfp, diagonal, scaled, lsc, user)
 }

@@ -106,14 +106,17 @@ class Setup:
         options, backend = self.options, self.backend
         single = options.precision == "single" and (kind != "direct" or backend.single_factors)
         limit = None if options.memory == AUTO else options.memory
-        settings = {"precision": "single" if single else "double", "ordering": options.ordering}
+        known = {
+            "precision": "single" if single else "double",
+            "ordering": options.ordering,
+        } | known
         if role == "h":
             hints = self.system.hints
             known |= {"block_size": hints.block_size, "near_nullspace": hints.near_nullspace}
             known["aggregate"] = options.aggregate
         if kind == "cg":
             return self.smoothed_cg(role, matrix.apply, matrix, symmetric=known["symmetric"])
-        inner = Inner(kind, memory=limit, **settings | known)
+        inner = Inner(kind, memory=limit, **known)
         builders: dict[str, Callable[[], Inverse]] = {
             "jacobi": lambda: Diagonal(matrix.diagonal),
             "sor": lambda: Cycle(matrix, [], inner.precision),

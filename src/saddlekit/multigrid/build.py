@@ -28,7 +28,7 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
         inner = replace(inner, block_size=1, near_nullspace=None)
     with backend.event("Coarsen"):
         coarse = backend.coarsen(role, scalar, inner)
-    cycle = Cycle(scalar, coarse, inner.precision, width)
+    cycle = Cycle(scalar, coarse, inner.precision, width, lumped=not inner.aggregate)
     if width > 1:
         cycle.description += f", one hierarchy for {width} components"
     if scalar.nnz < matrix.nnz:  # it may be the same operator in fewer bytes

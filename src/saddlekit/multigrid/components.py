@@ -8,14 +8,14 @@ import numba
 import numpy as np
 
 from saddlekit.backends.comm import Array, Layout
-from saddlekit.backends.kernels import MAX_WIDTH, unsigned, vector_type
+from saddlekit.backends.kernels import MAX_WIDTH, compiled, unsigned, vector_type
 from saddlekit.backends.matrix import Matrix, csr
 
 _NOISE = 1e-13  # an entry this small against the diagonal is rounding in the assembly
 _INDEX, _REAL = vector_type(np.uint32), vector_type(np.float64)
 
 
-@numba.njit((_INDEX, _INDEX, _REAL, _INDEX, _INDEX, _REAL, numba.int64), cache=True)
+@compiled((_INDEX, _INDEX, _REAL, _INDEX, _INDEX, _REAL, numba.int64))
 def _gather(
     indptr: Array, indices: Array, data: Array, kind: Array, target: Array, root: Array, merge: int
 ) -> Any:
@@ -51,8 +51,9 @@ def scalar_form(matrix: Matrix, size: int) -> tuple[Matrix, int]:
     target = np.concatenate([np.arange(matrix.rows.size) // merge, rows.size + slots])
     part, root = matrix.local, matrix.extend(np.sqrt(np.abs(matrix.diagonal)))
     tables = unsigned(matrix.labels % size), unsigned(target), root
-    arrays = _gather(unsigned(part.indptr), unsigned(part.indices), part.data, *tables, merge)
-    return Matrix(csr(*arrays, rows.size + ghosts.size), rows, rows, ghosts), merge
+    pattern = unsigned(part.indptr), unsigned(part.indices)
+    data, indices, indptr = _gather(*pattern, part.data, *tables, merge)
+    return Matrix(csr(data, indices, indptr, rows.size + ghosts.size), rows, rows, ghosts), merge
 
 
 def _alike(matrix: Matrix, size: int) -> bool:

@@ -17,6 +17,7 @@ from saddlekit.backends.matrix import Matrix
 from saddlekit.multigrid.splitting import split_rows
 
 DENSE_LIMIT = 1000  # rows of a coarsest level that is inverted on every rank
+_DROP = 0.015
 
 
 class _Sweep:
@@ -24,17 +25,15 @@ class _Sweep:
 
     def __init__(self, arrays: Sequence[Array], dtype: type, width: int) -> None:
         indptr, indices, data = arrays
-        self.arrays = (
-            kernels.unsigned(indptr),
-            kernels.unsigned(indices),
-            data.astype(dtype, copy=False),
-        )
-        self.kernel, self.nothing = kernels.sweep(dtype, width), np.empty(0, dtype)
+        self.values: Array = data.astype(dtype, copy=False)
+        self.pattern = kernels.unsigned(indptr), kernels.unsigned(indices)
+        self.kernel = kernels.sweep(dtype, width)
 
     def __call__(
         self, x: Array, scale: float, base: Array | None, out: Array, backward: bool = False
     ) -> None:
-        self.kernel(*self.arrays, x, scale, self.nothing if base is None else base, out, backward)
+        base = out[:0] if base is None else base
+        self.kernel(*self.pattern, self.values, x, scale, base, out, backward)
 
 
 class _Ghosted:
@@ -55,9 +54,9 @@ class _Ghosted:
 class _Level:
     """The smoother of one level, and its transfers to the next."""
 
-    def __init__(self, A: Matrix, dtype: type, width: int) -> None:
+    def __init__(self, A: Matrix, dtype: type, width: int, drop: float) -> None:
         self.dtype, self.width = dtype, width
-        self.pivots, *parts = split_rows(A, dtype)
+        self.pivots, *parts = split_rows(A, dtype, drop)
         self.lower, self.upper = (_Sweep(part, dtype, width) for part in parts)
         self.x = _Ghosted(A, dtype, width)
         self.b = np.zeros_like(self.x.own)
@@ -82,7 +81,9 @@ class _Level:
 class Cycle:
     """One symmetric V(1,1) cycle for `matrix`, applied to `width` interleaved vectors.
 
-    Without coarse levels it is one step of symmetric Gauss–Seidel.
+    Without coarse levels it is one step of symmetric Gauss–Seidel. If `lumped`, the smoothers move
+    small entries to the diagonal, which suits matrices that annihilate constants. The coarse
+    matrices are still those of the whole matrix, so smooth errors are treated as before.
     """
 
     def __init__(
@@ -91,10 +92,12 @@ class Cycle:
         coarse: Sequence[tuple[Matrix, Matrix]],
         precision: str,
         width: int = 1,
+        lumped: bool = False,
     ) -> None:
         dtype = np.float32 if precision == "single" else np.float64
+        drop = _DROP if lumped else 0.0
         matrices = [matrix, *(A for _, A in coarse)]
-        self.levels = [_Level(A, dtype, width) for A in matrices]
+        self.levels = [_Level(A, dtype, width, drop) for A in matrices]
         for above, below, (P, _) in zip(self.levels, self.levels[1:], coarse, strict=False):
             above.connect(P, below.pivots)
         self.scale = np.repeat(1 / self.levels[0].pivots, width)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ class PetscBackend:
             fresh, seen = step > seen, step  # a restart tests the same step twice
             if watch and fresh and step < max_it:
                 try:
-                    if watch(step, norm / first, lambda: ksp.buildSolution().array_r.copy()):
+                    if watch(step, norm / first, partial(_iterate, ksp)):
                         return _Reason.CONVERGED_ITS
                 except BaseException as error:  # noqa: BLE001
                     product.error = error
@@ -203,3 +204,7 @@ class PetscBackend:
     def _collect(self) -> None:
         if self.comm.size > 1:
             PETSc.garbage_cleanup(self.petsc_comm)
+
+
+def _iterate(ksp: Any) -> Array:
+    return ksp.buildSolution().array_r.copy()
