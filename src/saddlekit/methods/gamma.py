@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from saddlekit.errors import SetupError
 from saddlekit.methods.augmentation import Augmentation
 from saddlekit.options import AUTO
