@@ -18,7 +18,7 @@ from saddlekit.cli.runtime import Runtime, System
 from saddlekit.errors import ConvergenceError, SaddleError
 
 SHORT = 1.0  # seconds below which a first run is mostly imports and cold caches, and is repeated
-STUCK = 10  # the multiple of the limit at which ranks that cannot stop a candidate end the job
+GRACE = 30.0  # seconds past three times the limit, at which ranks that are stuck end the job
 
 
 @dataclass
@@ -57,7 +57,7 @@ def run(trial: Trial, system: System, runtime: Runtime, limit: float) -> Trial:
 
     if runtime.ranks == 1:
         return _in_child(measure, limit + SHORT, late)
-    signal.setitimer(signal.ITIMER_REAL, max(STUCK * limit, 60))
+    signal.setitimer(signal.ITIMER_REAL, 3 * limit + GRACE)
     try:
         return measure()
     finally:

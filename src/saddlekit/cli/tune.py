@@ -110,7 +110,7 @@ class _Contest:
             limit = min(limit, leniency * max(PATIENCE * pacer.seconds, race.SHORT))
         self.console.doing(f"trying {trial.name}, for {limit:.2g} s at most")
         factorises = Options(**trial.options).factorises and "projection" not in trial.options
-        if self.runtime.ranks > 1 and factorises and self.factor_seconds > 3 * limit:
+        if self.runtime.ranks > 1 and factorises and self.factor_seconds > limit:
             failure = f"skipped: factorising would take about {self.factor_seconds:.2g} s"
             trial = replace(trial, failure=failure)
         else:
