@@ -21,6 +21,7 @@ def fun(x, centre=CENTRE):
     return (x - centre) @ (x - centre)
 
 
+@pytest.mark.filterwarnings("ignore:delta_grad")
 def test_result_fields_and_multipliers_are_those_of_trust_constr():
     calls = []
     counted = lambda x: calls.append(x) or fun(x)

@@ -82,7 +82,7 @@ def megabytes(field):
 
 
 def run(entrant, name, size, limit):
-    """One line of the table. A small problem goes first, so that no library is loaded on the clock."""
+    """One line of the table. A small problem goes first, so no library loads on the clock."""
 
     def solve(problem):
         deadline = time.perf_counter() + limit

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from saddlekit.backends.comm import Array
 from saddlekit.errors import InputError, SaddleError
 from saddlekit.optimize.differences import EPS, STEP
 from saddlekit.optimize.gaussian import Gaussian, Information
@@ -50,7 +51,7 @@ class Descent:
         self.model: Model = MODELS[settings.curvature](point, settings)
         self.steps = Steps(problem, settings)
         self.search = Search(self.steps, point, settings.ctol)
-        self._first = self.optimality, point.violation, point.f
+        self._first_optimality, self._first_f = self.optimality, point.f
         self._best, self._idle = np.full(3, np.inf), 0
         self._shortfall = 1.0  # the product of the lengths in a run of short, infeasible steps
         self._curvature: Curvature | None = None
@@ -98,7 +99,7 @@ class Descent:
         feasible = point.violation <= settings.ctol
         if feasible and self.optimality <= settings.gtol:
             return self._conclude("the tolerances are met")
-        if point.f < -1e20 * (1 + abs(self._first[2])) or self.comm.any(np.abs(point.x) > 1e100):
+        if self._has_diverged():
             return Status.UNBOUNDED, "the iterates diverge; f may have no lower bound"
         if feasible and self.nit and self._is_sure():
             return Status.TRACE, "tr P has fallen to trace_tol, before gtol was met"
@@ -123,11 +124,12 @@ class Descent:
         if not new.is_smooth():
             return Status.NOT_FINITE, "a plain step led to a value that is not finite"
         self.model.learn(self.point, new, step.y)
-        return self._move(new, step.y)
+        self._move(new, step.y)
+        return None
 
     def _guarded_step(self) -> bool:
         steps, point = self.steps, self.point
-        rtol = min(1e-3, max(self.optimality / (self._first[0] or 1), 1e-8))
+        rtol = min(1e-3, max(self.optimality / (self._first_optimality or 1), 1e-8))
         for _ in range(3):
             try:
                 step = steps.propose(point, self.y, self.curvature, rtol)
@@ -154,19 +156,19 @@ class Descent:
         return True
 
     def _restore(self) -> Outcome | None:
-        new, restored = self.search.restore(self.point)
-        self.steps.shift = self.steps.prior
+        new, stuck = self.search.restore(self.point)
+        self.steps.shift, self.steps.dependent = self.steps.prior, False
         self.model = MODELS[self.settings.curvature](new, self.settings)
         self._best[:], self._idle, self._shortfall = np.inf, 0, 1.0
         self._move(new, self.steps.multipliers(new))
-        if restored or new.violation <= self.settings.ctol:
+        if not stuck or new.violation <= self.settings.ctol:
             return None
         return Status.INFEASIBLE, "the constraints cannot be met: their violation is locally least"
 
     def _conclude(self, message: str) -> Outcome | None:
         """End at a stationary point, unless the true Hessian shows a way down from it."""
         point, settings = self.point, self.settings
-        if self._blur() > max(settings.gtol, 1e-4 * max(1, self._first[0])):
+        if self._blur() > max(settings.gtol, 1e-4 * max(1, self._first_optimality)):
             return Status.STALLED, "f is too large for differences to show its gradient; give jac"
         newton = settings.curvature == "newton"
         B = self.curvature if newton else self.problem.hessian(point.x, self.y)
@@ -177,14 +179,22 @@ class Descent:
                 if not settings.safeguard or self.nit >= settings.maxiter:
                     return Status.SADDLE, f"x is stationary but no minimum: {found}"
                 self.steps.wary, self._best[:], self._idle = True, np.inf, 0
-                return self._move(new, self.y)
+                self._move(new, self.y)
+                return None
             settled = True
         except SaddleError:  # such as differences that leave the domain
             settled = False
         return Status.CONVERGED, message + ("" if settled else "; a saddle was not ruled out")
 
-    def _move(self, point: Point, y: np.ndarray) -> None:
+    def _move(self, point: Point, y: Array) -> None:
         self.point, self.y, self._curvature = point, y, None
+
+    def _has_diverged(self) -> bool:
+        """Whether f has fallen, and x has grown, by more than there are digits to follow."""
+        comm, point = self.comm, self.point
+        growth = comm.norm(point.x) / (1 + comm.norm(self.problem.space.x0))
+        fall = -point.f / (1 + abs(self._first_f))
+        return growth > 1e100 or fall > 1e100 or min(growth, fall) > 1e15
 
     def _is_sure(self) -> bool:
         if self.settings.trace_tol is None:
@@ -221,7 +231,7 @@ class Descent:
     def _at_rounding(self) -> bool:
         """Whether both residuals are small, and no larger than x's last bits can make them."""
         point, y, comm, settings = self.point, self.y, self.comm, self.settings
-        if self.optimality > max(settings.gtol, 1e-6 * max(1, self._first[0])):
+        if self.optimality > max(settings.gtol, 1e-6 * max(1, self._first_optimality)):
             return False
         size = np.abs(point.x)
         if comm.any(np.abs(point.c) > settings.ctol + 10 * EPS * abs(point.A).apply(size)):

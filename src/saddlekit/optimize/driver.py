@@ -15,7 +15,8 @@ from saddlekit.api.solver import reader_for
 from saddlekit.errors import InputError
 from saddlekit.optimize.descent import Descent, Status
 from saddlekit.optimize.gaussian import Covariance
-from saddlekit.optimize.problem import Objective, Problem, Space
+from saddlekit.optimize.objective import Objective, Space
+from saddlekit.optimize.problem import Problem
 from saddlekit.optimize.settings import Settings
 
 _NAMES = {option.name for option in fields(Settings)} | {"backend", "prefix"}
@@ -71,7 +72,7 @@ def minimize(
     reader = reader_for(x0, given.pop("backend", None), given.pop("prefix", ""))
     args = args if isinstance(args, tuple) else (args,)
     problem = Problem(Objective(Space(reader, x0), fun, args, jac, hess, hessp), constraints)
-    defaults = {
+    defaults: dict[str, Any] = {
         "curvature": _curvature(method, hess, hessp),
         "gtol": 1e-6 if problem.rough else 1e-8,
     }

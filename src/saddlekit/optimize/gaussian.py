@@ -182,7 +182,7 @@ class Gaussian:
         return max(value, 0.0)
 
     def _spectrum(self) -> tuple[float, float]:
-        """Generous bounds on the eigenvalues of B + MᵀR⁻¹M; their ratio costs only its logarithm."""
+        """Generous bounds on the eigenvalues of B + MᵀR⁻¹M; the cost is their log ratio."""
         comm, information = self._reader.comm, self._information
         B, M, noise = information.B, information.M, information.R.diagonal
         precisions = np.divide(1, noise, out=np.zeros(noise.size), where=noise > 0)

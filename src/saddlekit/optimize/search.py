@@ -76,7 +76,7 @@ class Search:
                     return corrected, length
             excess = self.merit(trial) - start - length * slope
             least = -length * slope / (2 * excess) if 0 < excess < np.inf else 0.25
-            length *= min(max(least, 0.1), 0.5)
+            length *= min(max(least, 0.1), 0.5) if attempt > 1 else 0.5
         return None
 
     def escape(self, point: Point, y: Array, found: Indefinite, gtol: float) -> Point | None:
@@ -101,37 +101,44 @@ class Search:
         return None
 
     def restore(self, point: Point) -> tuple[Point, bool]:
-        """A point much nearer to the constraints, or else a local minimiser of ‖W c‖."""
-        target = 0.1 * self.distance(point.c)
-        best = self._levenberg_marquardt(point, target)
+        """A point nearer to the constraints, and whether it is a local minimiser of ‖W c‖."""
+        start = self.distance(point.c)
+        best, stuck = self._levenberg_marquardt(point, 0.01 * start)
         for seed in range(4 * self.problem.nonlinear):  # it may be a saddle or a maximum of ‖W c‖
-            if self.distance(best.c) <= 5 * target:
+            if not stuck:
                 break
             nudge = 0.01 * 4**seed * (1 + np.abs(best.x)) * self.problem.space.layout.noise(seed)
             if (trial := Point(self.problem, best.x + nudge)).is_smooth():
-                trial = self._levenberg_marquardt(trial, target)
+                trial, ended = self._levenberg_marquardt(trial, 0.01 * start)
                 if self.distance(trial.c) < 0.99 * self.distance(best.c):
-                    best = trial
+                    best, stuck = trial, ended
         self.penalty = 0.0
-        return best, self.distance(best.c) <= 9 * target
+        return best, stuck or self.distance(best.c) > 0.999 * start
 
-    def _levenberg_marquardt(self, point: Point, target: float) -> Point:
-        """Steps that minimise ‖W (c + A p)‖² + μ‖p‖²: the constraints as noisy observations."""
+    def _levenberg_marquardt(self, point: Point, target: float) -> tuple[Point, bool]:
+        """Steps that minimise ‖W (c + A p)‖² + μ‖p‖²: the constraints as noisy observations.
+
+        Returns the last point, and whether the steps came to a halt above `target`.
+        """
         noise = Matrix.from_diagonal(self.weights**-2, self.problem.rows)
         mu, refused = 1e-4, False
         for _ in range(100):
-            distance, gain = self.distance(point.c), -1.0
-            if distance <= target or mu > 1e12:
+            if (distance := self.distance(point.c)) <= target:
                 break
+            gain = promise = 0.0
             with suppress(*UNSOLVED):
                 self.steps.system.load(self.problem.space.products().shifted(mu), point.A, noise)
-                trial = Point(self.problem, point.x + self.steps.correction(point.c))
-                if trial.is_finite and self.distance(trial.c) <= distance and trial.is_smooth():
-                    point, gain = trial, 1 - self.distance(trial.c) / distance
-            if 0 <= gain < 1e-6 and (refused or mu < 1e-14):
-                break
-            mu, refused = (10 * mu, True) if gain < 0 else (mu / 10, False)
-        return point
+                p = self.steps.correction(point.c)
+                promise = distance - self.distance(point.c + point.A.apply(p))
+                if (trial := Point(self.problem, point.x + p)).is_smooth():
+                    gain = distance - self.distance(trial.c)
+            if gain > max(0.25 * promise, 0):
+                point = trial
+            if mu > 1e12 or (promise < 1e-7 * distance and (refused or mu < 1e-14)):
+                return point, True
+            refused = not gain > max(0.25 * promise, 0)
+            mu *= 4 if refused else 0.2 if gain > 0.75 * promise else 1
+        return point, False
 
     def _corrected(self, trial: Point, reach: float) -> Point:
         """Bend a step back to the constraints, whose curvature would have it refused (Maratos)."""

@@ -65,7 +65,7 @@ class Steps:
             self.shift /= 10
 
     def multipliers(self, point: Point) -> Array:
-        """The y that minimises ‖g + Aᵀy‖, and the shortest such if the constraints are dependent."""
+        """The y that minimises ‖g + Aᵀy‖, the shortest if the constraints are dependent."""
 
         def least_squares() -> Array:
             identity = self.problem.space.products().shifted(1.0)
@@ -103,7 +103,7 @@ class Steps:
         return Matrix.from_diagonal(level * norms**2 / (B.size() or 1), point.A.rows)
 
     def _is_losing_rank(self, point: Point) -> bool:
-        """Whether ‖A⁺‖ has grown much. Redundant constraints may be dependent only where they hold."""
+        """Whether ‖A⁺‖ has grown much. Constraints may be dependent only where they hold."""
         growth = self.comm.norm(self.correction(point.norms * point.A.rows.noise(6)))
         self._growth = min(self._growth, growth)
         return growth > 1e3 * self._growth
