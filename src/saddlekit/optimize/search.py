@@ -16,15 +16,12 @@ from saddlekit.optimize.steps import UNSOLVED, Step, Steps
 
 
 class Search:
-    """Lowers the merit f + ν‖W c‖, where W divides each constraint by its largest gradient yet."""
+    """Lowers the merit f + ν‖W c‖, where W divides each constraint by its first gradient."""
 
     def __init__(self, steps: Steps, start: Point, ctol: float) -> None:
         self.steps, self.problem, self.comm = steps, steps.problem, steps.comm
         self.penalty, self._ctol = 0.0, ctol
-        self._norms = np.zeros(start.c.size)
         self._weigh(start)
-        # Far from the constraints the merit may have no lower bound, so no step may go there.
-        self._funnel = 10 * self.distance(start.c) + 2 * (1 + self.comm.norm(start.x))
 
     def distance(self, c: Array) -> float:
         """‖W c‖, which is in the units of x."""
@@ -37,7 +34,6 @@ class Search:
     def along(self, point: Point, step: Step) -> tuple[Point, float] | None:
         """A point that lowers the merit enough (Armijo), and the fraction of the step taken."""
         comm, p = self.comm, step.p
-        self._weigh(point)
         distance, slope = self.distance(point.c), comm.dot(point.g, p)
         drop = distance - self.distance(point.c + point.A.apply(p))
         needed = 1.1 * comm.norm(step.y / self.weights)
@@ -112,8 +108,10 @@ class Search:
                 trial, ended = self._levenberg_marquardt(trial, 0.01 * start)
                 if self.distance(trial.c) < 0.99 * self.distance(best.c):
                     best, stuck = trial, ended
+        stuck = stuck or self.distance(best.c) > 0.999 * start
         self.penalty = 0.0
-        return best, stuck or self.distance(best.c) > 0.999 * start
+        self._weigh(best)
+        return best, stuck
 
     def _levenberg_marquardt(self, point: Point, target: float) -> tuple[Point, bool]:
         """Steps that minimise ‖W (c + A p)‖² + μ‖p‖²: the constraints as noisy observations.
@@ -150,8 +148,12 @@ class Search:
         return trial
 
     def _weigh(self, point: Point) -> None:
-        self._norms = np.maximum(self._norms, point.norms)
-        self.weights = 1 / np.where(self._norms, self._norms, 1)
+        """Take W from this point. A gradient that is short for its violation counts as longer."""
+        radius = 1 + self.comm.norm(point.x)
+        norms = np.maximum(point.norms, np.abs(point.c) / radius)
+        self.weights = 1 / np.where(norms, norms, 1)
+        # Far from the constraints the merit may have no lower bound, so no step may go there.
+        self._funnel = 10 * self.distance(point.c) + 2 * radius
 
     def _rounding(self, point: Point) -> tuple[float, float]:
         """The errors to be expected in the merit and in the distance."""
