@@ -50,14 +50,13 @@ class Serial:
 
     def preconditioner(self, p, **keywords):
         """The method's approximation of K⁻¹, dense."""
+        return self.applied(p, np.eye(p.b.size), **keywords).T
+
+    def applied(self, p, vectors, **keywords):
+        """The method's answer for each right-hand side, without any refinement."""
         with self.solver(p, **keywords) as solver:
             inverse = solver.as_preconditioner()
-            return np.column_stack([self.apply(inverse, e, p.f.size) for e in np.eye(p.b.size)])
-
-    def preconditioner_applied(self, p, **keywords):
-        """The method's answer without any refinement."""
-        with self.solver(p, **keywords) as solver:
-            return self.apply(solver.as_preconditioner(), p.b, p.f.size)
+            return np.array([self.apply(inverse, b, p.f.size) for b in vectors])
 
     def apply(self, inverse, b, n):
         return inverse @ b

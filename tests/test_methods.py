@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
+from rational import exact_solution
 
 from dense import Serial, error, everywhere, small, solution, with_spectrum
-from rational import exact_solution
 from saddlekit import ConvergenceError, InputError, Reason, SetupError, gallery
 
 FORMS = ["diag", "lower", "upper", "full"]
@@ -26,6 +26,7 @@ AUGMENTED = [
     *({"nu": 0.03, "fact_type": kind} for kind in FORMS),
     {"method": "augmented", "outer": "minres"},
     {"nu": 0.5, "outer": "minres"},
+    {"method": "augmented", "h_solver": "cg"},
     {"gamma": 100.0, "weight": "identity"},
     {"method": "augmented", "W": np.diag([1.0, 2, 3, 4, 5]) + 0.1},
     {"method": "augmented", "W": np.arange(1.0, 6)},
@@ -114,7 +115,7 @@ def test_the_null_space_method_does_not_square_the_condition_of_A(on, basis):
     """One application, with no refinement; κ(A)² eps would be 2e-4."""
     p = small(kappa_A=1e6)
     p = replace(p, g=p.A @ p.f)
-    x = (on.preconditioner_applied(p, basis=basis))[:12]
+    x = on.applied(p, [p.b], basis=basis)[0, :12]
     assert error(x, exact_solution(p)[:12]) < 1e-8
 
 
@@ -162,14 +163,14 @@ ACCURATE = [{"method": "nullspace"}, {"basis": "projected"}, {"method": "augment
 @everywhere
 @variants(ACCURATE)
 def test_x_is_within_1e_11_of_the_rational_solution(on, keywords):
-    reaches_the_rational_solution(on, keywords, [0])
+    reaches_the_rational_solution(on, keywords, [9])
 
 
 @pytest.mark.slow
 @everywhere
 @variants(ACCURATE)
 def test_x_is_within_1e_11_of_the_rational_solution_for_many_draws(on, keywords):
-    reaches_the_rational_solution(on, keywords, range(1, 25))
+    reaches_the_rational_solution(on, keywords, range(25))
 
 
 def test_the_rational_solution_is_exact():

@@ -24,21 +24,27 @@ class Regime(NamedTuple):
     first: float  # the γ₀ through which s_min is estimated
     enough: float  # the ν at γ₀ from which a second set-up costs more than it saves
     most: float  # the γ beyond which the inner solver fails
-    steps: int  # the Lanczos steps after which γ₀ may be kept
 
 
-# A factorisation costs the same at any γ, and loses only digits; multigrid slows down as γ grows.
+# A factorisation costs the same at any γ, and loses digits in proportion to γ cond(H). Multigrid
+# slows down as γ grows, far sooner if all of x is constrained than if an interface is.
 # docs/choosing-gamma.md has the measurements.
-FACTORISED = Regime(nu=0.9, first=1e8, enough=0.2, most=1e12, steps=3)
-ITERATIVE = Regime(nu=0.3, first=1.0, enough=0.03, most=10.0, steps=2)
+FACTORISED = Regime(nu=0.9, first=1e8, enough=0.2, most=1e12)
+DIAGONAL = FACTORISED._replace(first=1e11)
+INTERFACE = Regime(nu=0.5, first=5.0, enough=0.03, most=30.0)
+VOLUME = Regime(nu=0.1, first=0.5, enough=0.01, most=3.0)
 
 _RESOLVED = 1e10  # the γs up to which 1 − ν has enough digits to give s
-_MOST_STEPS = 12  # of an estimate that need only tell whether γ₀ will do
+_STEPS = 2, 12  # the least and most of an estimate that need only tell whether γ₀ will do
+_TINY = 1000  # unknowns up to which further steps cost nothing worth saving
 
 
 def regime(family: Augmentation) -> Regime:
     """The regime of this family's inner solver."""
-    return FACTORISED if family.factorised else ITERATIVE
+    blocks = family.blocks
+    if family.factorised:
+        return DIAGONAL if blocks.H.nnz == family.comm.count(blocks.H.diagonal > 0) else FACTORISED
+    return INTERFACE if 4 * family.comm.count(blocks.B.lengths) < blocks.n else VOLUME
 
 
 def estimate(
@@ -58,7 +64,7 @@ def estimate(
             cause = f"the plain form needs an invertible H; use shifted ({error})"
             raise SetupError(cause) from error
     with suppress(SetupError):  # in H_γ₀, rounding may swallow the least eigenvalues of H
-        found = through(regime(family).first / family.scale)
+        found = through(min(regime(family).first, FACTORISED.first) / family.scale)
         if family.gamma * found.value < _RESOLVED:
             return found
     found = through(1 / family.scale)
@@ -106,8 +112,8 @@ def _thrifty(family: Augmentation) -> tuple[float, str]:
     family.set_up(first, with_c=False)
     enough = limits.enough / (1 - limits.enough) / first
     with family.setup.backend.event("Lanczos"):
-        for found in smin.estimates(family.pencil(accurately=False), 0.2, _MOST_STEPS):
-            if found.steps >= limits.steps and found.lower >= enough:
+        for found in smin.estimates(family.pencil(accurately=False), 0.2, _STEPS[1]):
+            if found.steps >= _STEPS[0] and found.lower >= enough and family.blocks.n > _TINY:
                 break
     # A Ritz value that is still falling may be on its way to the zero of dependent constraints,
     # and only a factorisation forgives a γ that is needlessly large.
