@@ -51,11 +51,12 @@ PAIRS = {
 @pytest.mark.parallel([1, 2, 3])
 @pytest.mark.parametrize("route", ROUTES)
 def test_disguises_cost_few_steps(route):
-    plain = {id(case): run(route, case.K, case.b).steps for case in (FLOW, ELIMINATED, STABILISED)}
+    rtol = 1e-9 if route == "pc" else 1e-8  # the host's FGMRES only estimates its residual
+    plain = {id(c): run(route, c.K, c.b, rtol).steps for c in (FLOW, ELIMINATED, STABILISED)}
     for name, (case, model) in PAIRS.items():
         if route == "pc" and ("penalised" in name or "units" in name or "rescaled" in name):
             continue  # the host's FGMRES measures in the caller's units alone
-        z, result, error, steps = run(route, case.K, case.b)
+        z, result, error, steps = run(route, case.K, case.b, rtol)
         assert error is None, f"{name}: {error}"
         assert case.residual(z) <= 1e-8, name
         assert route == "pc" or case.error(z) <= 1e-3, name

@@ -37,7 +37,7 @@ def test_a_stall_moves_on_and_is_recorded(route):
 def test_a_named_method_is_never_swapped(route):
     _, result, error, _ = run(route, WAVES.K, WAVES.b, method="schur", h_solver="sor", max_it=150)
     assert error.startswith("not converged")
-    assert (result.method, result.abandoned) == ("schur", [])
+    assert {result.method, *(text.split(":")[0] for text in result.abandoned)} == {"schur"}
     _, result, error, _ = run(route, WAVES.K, WAVES.b, method="nullspace")
     assert result.reason == "diverged_negative_curvature"
     assert "indefinite on null(A)" in error

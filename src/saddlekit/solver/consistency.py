@@ -76,10 +76,11 @@ class Search:
 
     def contradiction(self, goal: Goal) -> Contradiction | None:
         """Dependent rows that b contradicts, by more than rounding in a solution would explain."""
-        if (v := self.left_null_vector(self._system.weights * goal.lifted)) is None:
+        z = self._shifted_solution(goal)  # which such rows make large along a null vector
+        if (v := self.left_null_vector(z / self._system.scaling.right)) is None:
             return None
         phrase = "{} are dependent in K, and contradict each other in b"
-        return _contradiction(goal, v, phrase, goal.origin + self._shifted_solution(goal))
+        return _contradiction(goal, v, phrase, goal.origin + z)
 
     def finds_moderate_solution(self, goal: Goal) -> bool:
         """Whether the shifted system has a solution far below the size that the shift allows."""

@@ -54,10 +54,10 @@ def result(iteration: Iteration, ending: Ending, choices: list[Choice]) -> Resul
     if isinstance(ending.detail, Contradiction):
         message, rows = ending.detail
     else:
-        rows = []
+        rows, steps = [], f"{iteration.steps} step{'s' * (iteration.steps != 1)}"
         message = (
-            f"{_OUTCOMES[ending.reason]}{ending.detail}: {plan.options.method}, {iteration.steps} "
-            f"step{'s' * (iteration.steps != 1)}, residual {best.plain:.1e} ({best.scaled:.1e} after equilibration)"
+            f"{_OUTCOMES[ending.reason]}{ending.detail}: {plan.options.method}, {steps}, "
+            f"residual {best.plain:.1e} ({best.scaled:.1e} after equilibration)"
         )
     settled = {
         name: value

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from saddlekit.backends.comm import Array, Layout
-from saddlekit.backends.kernels import unsigned, vector_type
+from saddlekit.backends.kernels import compiled, unsigned, vector_type
 from saddlekit.backends.matrix import Matrix, csr
 
 _INDEX = vector_type(np.uint32)
 
 
-@numba.njit((_INDEX, _INDEX, vector_type(np.float64), _INDEX, vector_type(np.int32)), cache=True)
+@compiled((_INDEX, _INDEX, vector_type(np.float64), _INDEX, vector_type(np.int32)))
 def _deal(indptr: Array, indices: Array, data: Array, rows: Array, slots: Array) -> Any:
     """These rows as two CSR matrices: column j goes to the first as s = slots[j], or else as ~s."""
     size = 1

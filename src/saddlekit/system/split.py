@@ -30,24 +30,44 @@ def find_multipliers(K: Matrix) -> tuple[Array, str]:
 
 
 def _by_diagonal(K: Matrix, diagonal: Array, free: Array) -> tuple[Array, str]:
-    """The rows whose diagonal is zero or has the rarer sign, if they can form a block −C."""
+    """The fewest rows with a diagonal of one sign or zero that can form a block −C."""
     comm, zero = K.comm, diagonal == 0
-    generic = K.rows.noise(0) + 2
+    signed = [free & (diagonal < 0), free & (diagonal > 0)]
+    if all(comm.any(rows) for rows in signed):
+        if not comm.any(zero):  # the commoner sign would be chosen only if the rarer one failed
+            signed = [min(signed, key=comm.count)]
+        groups = [group for rows in signed if comm.any(group := _semidefinite(K, zero | rows))]
+        if groups:
+            return min(groups, key=comm.count), "the signs on the diagonal"
+    group = _semidefinite(K, zero)
+    return group, "the zeros on the diagonal" if comm.any(group) else "no split was found"
 
-    def touches(group: Array) -> Array:
-        return K.apply(generic * group) != 0
 
-    primal_sign = -1 if comm.sum(np.sign(diagonal[free]).sum()) < 0 else 1
-    opposite = free & (diagonal * primal_sign < 0)
-    groups = [(zero | opposite, "the signs on the diagonal")] if comm.any(opposite) else []
-    for group, how in [*groups, (zero, "the zeros on the diagonal")]:
-        clashing = zero & touches(group)
-        if comm.any(clashing):  # an unknown with H_ii = 0 touches multipliers and nothing else
-            group = group & ~(clashing & ~touches(~group))
-            clashing = zero & group & touches(group)
-        if comm.any(group & (K.lengths > 0)) and not comm.any(clashing):
-            return group, how
-    return np.zeros(K.rows.size, dtype=bool), "no split was found"
+def _semidefinite(K: Matrix, group: Array) -> Array:
+    """`group` without the rows that keep its block from being semidefinite; none if in doubt.
+
+    Two rows with |K_ij K_ji| ≫ |K_ii K_jj| cannot both be multipliers. The one that is nearer to
+    the rest of K is, and the other is an unknown that only constraints hold.
+    """
+    comm, generic, size = K.comm, K.rows.noise(0) + 2, np.abs(K.diagonal)
+    nothing, root = np.zeros_like(group), np.sqrt(size) + 1e-100
+    if not comm.any(group & (K.lengths > 0)):
+        return nothing
+    if not comm.any(group & (np.abs(K.apply(group * generic / root)) > 1e3 * root)):
+        return group
+    block = K.where(K.by_row(group) & K.by_column(group))
+    pairs = abs(block.entrywise(block.transposed()))
+    clashes = pairs.where(pairs.local.data > 1e6 * pairs.by_row(size) * pairs.by_column(size))
+    y = group & (K.apply(~group * generic) != 0)
+    x = nothing
+    for _ in range(20):
+        found = ~x & ~y & (clashes.apply(1.0 * y) > 0)
+        if not comm.any(found):
+            break
+        x = x | found
+        y = y | (~x & (clashes.apply(1.0 * x) > 0))
+    group = group & ~x
+    return nothing if comm.any(group & (clashes.apply(1.0 * group) > 0)) else group
 
 
 def _symmetrising_signs(K: Matrix) -> Array:
