@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlekit.api.arrays import ArrayReader, real_array
+from saddlekit.api.arrays import ArrayReader
 from saddlekit.backends.comm import Array, Layout
 from saddlekit.backends.matrix import Matrix
 from saddlekit.backends.seam import Operator
@@ -26,7 +26,7 @@ class Reader(ArrayReader):
 
     def blocks(self, operands: dict[str, Any], before: Source | None = None) -> Source:
         """The system with blocks H, A and C; a block that is not among `operands` is as before."""
-        given, old = operands.get, before and before.blocks
+        given, old = operands.get, None if before is None else before.blocks
         free = self.is_matrix_free(given("H"))
         if old is None or "H" in operands:
             H = self.square(given("P"), "P") if free and given("P") is not None else None
@@ -78,8 +78,9 @@ class Reader(ArrayReader):
             source = Source(Blocks.unsplit(matrix), None, operator=forward, transpose=backward)
         else:
             matrix = self.square(K, "K")
-            pmat = None if P is None else self.matrix(P, "P", matrix.rows, matrix.rows)
-            source = Source(Blocks.unsplit(matrix), None, pmat=pmat and Blocks.unsplit(pmat))
+            rows = matrix.rows
+            pmat = None if P is None else Blocks.unsplit(self.matrix(P, "P", rows, rows))
+            source = Source(Blocks.unsplit(matrix), None, pmat=pmat)
         if multipliers is None:
             return source
         mask = self.indices(multipliers, matrix.rows)

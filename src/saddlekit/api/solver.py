@@ -41,6 +41,8 @@ class Solver:
         The interleaved components of x, and as columns H's near-null space and K's null space.
     """
 
+    _source: Source | None  # None once the solver is destroyed
+
     def __init__(self, H: Any, A: Any, C: Any = None, method: str = AUTO, **keywords: Any) -> None:
         self._open({"H": H, "A": A, "C": C}, keywords | {"method": method})
         self._engine.set_up()
@@ -101,7 +103,10 @@ class Solver:
         """
         engine = self._live()
         engine.as_preconditioner()
-        transpose = lambda r, out: engine.transposed().precondition(r, out)
+
+        def transpose(r: Array, out: Array) -> None:
+            engine.transposed().precondition(r, out)
+
         size = engine.system.blocks.size
         return self._reader.wrap_preconditioner(engine.precondition, transpose, size)
 
@@ -133,7 +138,7 @@ class Solver:
         given = {k: v for k, v in keywords.items() if not (isinstance(v, str) and v == AUTO)}
         Options.from_keywords(keywords)
         self._engine = Engine(backend, Options.from_keywords(backend.options() | given))
-        self._source: Source | None = None
+        self._source = None
         self._standing: dict[str, Any] = {}  # the hints and multipliers, which outlast an update
         self._load(operands)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Search:
         sturdy = completed(facts, Options(method="direct", memory=options.memory))
         setup = Setup(backend.sibling(), system, sturdy)
         self._system = system
-        self._inverse = factorised(setup, "null", system.blocks, system.symmetric, _SHIFT)
+        self._inverse: Any = factorised(setup, "null", system.blocks, system.symmetric, _SHIFT)
 
     def left_null_vector(self, start: Array) -> Array | None:
         """A unit null vector of the equilibrated Kᵀ, from the part of `start` in that space."""

@@ -12,7 +12,7 @@ import numpy as np
 from saddlekit.auto.facts import Facts
 from saddlekit.backends.comm import Array
 from saddlekit.backends.seam import Backend
-from saddlekit.errors import ConvergenceError, SetupError
+from saddlekit.errors import ConvergenceError, InputError, SetupError
 from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.result import Choice, Result
 from saddlekit.solver import report
@@ -41,7 +41,8 @@ class Engine:
 
     @property
     def ladder(self) -> Ladder:
-        assert self._ladder is not None, "no system is loaded"
+        if self._ladder is None:
+            raise InputError("this solver has been destroyed")
         return self._ladder
 
     @property

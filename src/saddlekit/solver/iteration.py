@@ -6,8 +6,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 
-import numpy as np
-
 from saddlekit.auto.patience import Patience
 from saddlekit.backends.comm import Array
 from saddlekit.backends.seam import Watch

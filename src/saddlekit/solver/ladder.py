@@ -60,7 +60,7 @@ class Ladder:
         """The active plan; if there is none, the next one that can be set up."""
         if self.options.outer == "minres" and not self.system.symmetric:
             raise SetupError("minres needs a symmetric K; use the outer iteration fgmres or bcgs")
-        causes = []
+        causes: list[str] = []
         while self.active is None:
             plan = next(self._plans, None)
             if plan is None:
@@ -122,8 +122,8 @@ class Ladder:
 def _same_shape(old: System, new: System) -> bool:
     """Whether what was set up for one system can act on the vectors of the other."""
     sizes = [(s.blocks.H.rows.size, s.blocks.size, s.symmetric, len(s.modes)) for s in (old, new)]
-    orders = [s.ordered(np.arange(s.blocks.size)) for s in (old, new)]
-    return not new.comm.any(sizes[0] != sizes[1] or not np.array_equal(*orders))
+    before, now = (s.ordered(np.arange(s.blocks.size)) for s in (old, new))
+    return not new.comm.any(sizes[0] != sizes[1] or not np.array_equal(before, now))
 
 
 def _starting_with(plan: Plan, others: Iterator[Plan]) -> Iterator[Plan]:

@@ -50,9 +50,9 @@ def quarters(K: Matrix, x: Array, y: Array) -> list[Matrix]:
     )
     arrays = unsigned(K.local.indptr), unsigned(K.local.indices), K.local.data
     return [
-        Matrix(csr(*part, cols.size + others.size), rows, cols, others)
+        Matrix(csr(data, indices, indptr, cols.size + others.size), rows, cols, others)
         for own, rows in zip((x, y), layouts, strict=True)
-        for part, cols, others in zip(
+        for (data, indices, indptr), cols, others in zip(
             _deal(*arrays, unsigned(own), slots), layouts, ghosts, strict=True
         )
     ]
