@@ -1,4 +1,4 @@
-"""What does the cap κ(H_γ) <= c κ(H) cost in work and buy in digits, and does refinement suffice?"""
+"""What does the cap κ(H_γ) <= c κ(H) cost in work and buy in digits? Is it needed?"""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ def regime(family: Augmentation) -> Regime:
     blocks = family.blocks
     if family.factorised:
         return DIAGONAL if blocks.H.nnz == family.comm.count(blocks.H.diagonal > 0) else FACTORISED
-    return INTERFACE if 4 * family.comm.count(blocks.B.lengths) < blocks.n else VOLUME
+    return INTERFACE if family.comm.count(blocks.B.lengths) < 0.75 * blocks.n else VOLUME
 
 
 def estimate(

@@ -46,7 +46,7 @@ def estimates(pencil: Pencil, rtol: float, max_steps: int) -> Iterator[Estimate]
     for ritz in lanczos(pencil.layout.comm, pencil.S, pencil.W, pencil.start, min(max_steps, m)):
         found = _judged(pencil, ritz, rtol, form)
         if found.converged:
-            zeros = map(ritz.vector, np.flatnonzero(np.abs(ritz.values) <= _noise(ritz)))
+            zeros = map(ritz.vector, np.flatnonzero(np.abs(ritz.values) <= _noise(ritz)).tolist())
             masked = not all(map(pencil.is_dependency, zeros))  # s_min is lost in rounding
             yield replace(found, lower=0.0, converged=False) if masked else found
             return
