@@ -61,6 +61,7 @@ def facts(**changes):
     known |= dict.fromkeys(["symmetric", "h_symmetric", "h_positive", "h_elliptic"], True)
     known |= dict.fromkeys(["single_factors", "cheap_pivoting"], True)
     absent = "singular has_S has_W has_Z has_modes has_long_rows sparse_augmentation h_diagonal"
+    absent += " h_graded"
     return SimpleNamespace(**known | dict.fromkeys(absent.split(), False) | changes)
 
 

@@ -22,6 +22,12 @@ def is_heavy(facts: Facts, flops_per_entry: float = 2e4) -> bool:
     )
 
 
+def steps_per_factorisation(facts: Facts) -> float:
+    """The multigrid-preconditioned steps that take as long as factorising K."""
+    factorisation = facts.fill.flops / facts.flop_rate + 4e-8 * facts.fill.entries
+    return factorisation / (1e-9 * facts.nnz + 2e-8 * (facts.n + facts.m))
+
+
 def completed(facts: Facts, options: Options) -> Options:
     """`options`, with whatever its method needs decided."""
     by_method = {"schur": _schur, "augmented": _augmented, "nullspace": _nullspace}

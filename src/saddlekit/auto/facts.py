@@ -80,6 +80,16 @@ class Facts:
         return self._comm.dot(u, H.apply(u)) < 0.25 * self._comm.dot(u, force)
 
     @cached_property
+    def h_graded(self) -> bool:
+        """Whether diag(H) varies over many orders, but without jumps between neighbours."""
+        H = self._H
+        d = H.diagonal[H.lengths > 1]
+        if self._comm.max(d) * self._comm.max(1 / d) < 1e4:
+            return False
+        neighbours = H.with_values(np.ones(H.local.nnz)).apply(H.diagonal)
+        return self._comm.max(neighbours / (H.diagonal * H.lengths)) < 100
+
+    @cached_property
     def a_row_length(self) -> float:
         """The mean number of entries in a row of A."""
         return self._blocks.A.nnz / max(self.m, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from saddlekit.auto.defaults import is_heavy
+from saddlekit.auto.defaults import is_heavy, steps_per_factorisation
 from saddlekit.auto.facts import Facts
 from saddlekit.auto.plans import Plan, fits
 from saddlekit.options import Options
@@ -22,9 +22,9 @@ def patience(facts: Facts, options: Options, plan: Plan) -> Patience:
             return spent >= 6 and ahead > 60
         if spent < 20 or ahead < 60:
             return False
-        if plan.final or not fits(facts, options):
+        if plan.final or (math.isinf(plan.rival) and not fits(facts, options)):
             return spent >= 50 and ahead > max(20 * spent, options.max_it)
-        allowed = max(100.0, _factorisation(facts) / _step(facts))
+        allowed = max(100.0, min(plan.rival, steps_per_factorisation(facts)))
         # GMRES often rests before it gains speed, so a forecast counts only after a fair trial.
         return ahead > allowed and spent >= min(allowed / 2, 150)
 
@@ -37,7 +37,7 @@ def set_up_cost(facts: Facts, plan: Plan) -> float:
         return 20.0
     if plan.options.method != "direct" or not is_heavy(facts):
         return 5.0
-    return min(60.0, _factorisation(facts) / (_step(facts) + 1e-9 * facts.fill.entries))
+    return min(60.0, steps_per_factorisation(facts) * facts.nnz / facts.fill.entries)
 
 
 def stale_patience(fresh_steps: int, cost: float) -> Patience:
@@ -46,12 +46,3 @@ def stale_patience(fresh_steps: int, cost: float) -> Patience:
         spent >= max(3, fresh_steps / 2)
         and (ahead > fresh_steps + cost or spent > 2 * (fresh_steps + cost) or math.isinf(ahead))
     )
-
-
-def _factorisation(facts: Facts) -> float:
-    """Seconds on a machine that reads 1e9 matrix entries a second."""
-    return facts.fill.flops / facts.flop_rate + 4e-8 * facts.fill.entries
-
-
-def _step(facts: Facts) -> float:
-    return 1e-9 * facts.nnz + 2e-8 * (facts.n + facts.m)

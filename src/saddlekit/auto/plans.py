@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from saddlekit.auto.defaults import FEW, completed, is_heavy, is_small
+from saddlekit.auto.defaults import FEW, completed, is_heavy, is_small, steps_per_factorisation
 from saddlekit.auto.facts import Facts
 from saddlekit.options import AUTO, Options
 
 Settings = dict[str, Any]
 _STURDY = {"regularise": True, "pivoting": True, "precision": "double", "projection": "augmented"}
+_AGGREGATION = 200  # steps that take as long as a whole solve with smoothed aggregation
 _LIGHT = {"method": "schur", "h_solver": "sor", "schur": "diagonal"}
 
 
@@ -21,6 +23,7 @@ class Plan(NamedTuple):
     options: Options
     why: str
     final: bool = False  # nothing quicker follows, so it is left only when it stalls for good
+    rival: float = math.inf  # the steps that the next plan is worth, if that is no factorisation
 
 
 def plans(facts: Facts, options: Options) -> Iterator[Plan]:
@@ -38,8 +41,17 @@ def plans(facts: Facts, options: Options) -> Iterator[Plan]:
 
     tried = []
     for settings, why in _fast(facts):
-        tried.append(Plan(completed(facts, options.with_defaults(**settings)), why))
-        yield tried[-1]
+        plan = Plan(completed(facts, options.with_defaults(**settings)), why)
+        tried.append(plan)
+        elastic = (plan.options.method, plan.options.h_solver) == ("augmented", "amg")
+        if not (elastic and facts.has_modes and options.aggregate == AUTO):
+            yield plan
+            continue
+        # Coarsening by components is quick to set up, but blind to the bending of slender bodies.
+        yield plan._replace(rival=_AGGREGATION)
+        if steps_per_factorisation(facts) > _AGGREGATION:
+            tried[-1] = Plan(replace(plan.options, aggregate=True), f"{why}; it bends easily")
+            yield tried[-1]
     if fits(facts, options):
         why = "K is small" if is_small(facts) else "nothing is predicted to beat a factorisation"
         for settings in _direct(facts):
@@ -90,9 +102,8 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
             )
         else:
             settings, why = {"method": "schur"}, "H is elliptic, so multigrid suits it"
-        yield settings | {"h_solver": "amg"}, why
-        if facts.has_modes and is_heavy(facts):
-            yield settings | {"h_solver": "amg", "aggregate": True}, why + ", on its rigid motions"
+        if not _graded_and_light(facts):
+            yield settings | {"h_solver": "amg"}, why
         return
     if not facts.m:
         return
@@ -124,8 +135,14 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
         yield settings, "A diag(H)⁻¹ Aᵀ is much cheaper to factorise than K"
 
 
+def _graded_and_light(facts: Facts) -> bool:
+    """A graded coefficient costs some hundred steps, which a small factorisation beats."""
+    return bool(facts.m) and facts.h_graded and steps_per_factorisation(facts) < 200
+
+
 def _direct(facts: Facts) -> Iterator[Settings]:
-    if facts.single_factors and is_heavy(facts) and not facts.singular:
+    may_be_single = facts.single_factors and not (is_small(facts) or facts.singular)
+    if may_be_single and (is_heavy(facts) or (facts.h_elliptic and facts.h_graded)):
         yield {"precision": "single"}
     if not is_small(facts) and facts.h_positive and not facts.cheap_pivoting:
         yield {"pivoting": False}

@@ -60,7 +60,8 @@ def iterate(
         method = {"bcgs": spla.bicgstab, "minres": spla.minres, "cg": spla.cg}[how.kind]
         settings = {"rtol": 0.0 if how.kind == "minres" else how.rtol}
     operator, inverse = as_linear_operator(K, b.size), as_linear_operator(precondition, b.size)
-    with warnings.catch_warnings(action="ignore"), suppress(_Stopped, ValueError):
+    # The caller checks the answer, so the library's doubts about it are dropped.
+    with warnings.catch_warnings(record=True), suppress(_Stopped, ValueError):
         x = method(operator, b, maxiter=how.max_it, M=inverse, callback=look, **settings)[0]
     return x, steps
 

@@ -65,15 +65,35 @@ def scaled(setup: Setup, h_inverse: Operator) -> Operator:
     """That diagonal, scaled by one product with S to lie near the top of S's spectrum.
 
     A triangular form with an inexact H converges fastest when those eigenvalues stay below 1.
+    A pinned pressure leaves one eigenvalue far below the rest, near the constant, and a second
+    product lifts that one.
     """
-    system = setup.system
-    u = system.blocks.C.rows.noise(11) / np.sqrt(system.s_diagonal)
-    image = np.empty(u.size)
-    _complement(setup, h_inverse)(u, image)
-    square, inner = system.comm.sum([image @ (image / system.s_diagonal), u @ image])
+    system, comm = setup.system, setup.system.comm
+    S, d, image = _complement(setup, h_inverse), system.s_diagonal, np.empty(system.s_diagonal.size)
+    typical = ~system.blocks.A.long_rows()  # a long row is an outlier of S
+    u = typical * system.blocks.C.rows.noise(11) / np.sqrt(d)
+    S(u, image)
+    image *= typical
+    square, inner = comm.sum([image @ (image / d), u @ image])
     scale = float(square / inner) if inner > 0 and np.isfinite(square) else 1.0
     setup.record("scale of the diagonal", scale, "a Rayleigh quotient of S")
-    return diagonal(setup, scale=scale)
+    inverse, constant = (
+        diagonal(setup, scale=scale),
+        1.0 * (typical & (system.blocks.A.lengths > 0)),
+    )
+    if system.modes:
+        return inverse
+    S(constant, image)
+    energy, size = comm.sum([constant @ image, scale * (constant @ d)])
+    if not 1e-12 * size < energy < 0.02 * size:
+        return inverse
+    setup.record("constant y", "deflated", f"S is only {energy / size:.0e} of the diagonal on it")
+
+    def apply(b: Array, out: Array) -> None:
+        inverse(b, out)
+        out += comm.dot(constant, b) / energy * constant
+
+    return apply
 
 
 def lsc(setup: Setup, h_inverse: Operator) -> Operator:

@@ -11,7 +11,7 @@ from saddlekit.backends.matrix import Matrix
 from saddlekit.backends.seam import Backend, Inner, Inverse
 from saddlekit.multigrid.components import find_block_size, scalar_form
 from saddlekit.multigrid.cycle import Cycle
-from saddlekit.multigrid.islands import MOST, WithIslands, stiff_rows
+from saddlekit.multigrid.islands import WithIslands, stiff_rows
 
 
 def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inverse:
@@ -39,7 +39,7 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
             cycle.product = partial(scalar.apply, width=width)
     if cycle.product is None and size > 1 and inner.symmetric:  # the components are coupled
         stiff = stiff_rows(matrix)
-        if 0 < matrix.comm.sum(stiff.size) <= MOST * matrix.rows.total:
+        if matrix.comm.any(stiff.size):
             exact = Inner("direct", symmetric=True, definite=True, many_solves=True)
             factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
             # A cycle in single precision runs under FGMRES, which has no use for symmetry.

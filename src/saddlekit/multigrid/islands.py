@@ -12,15 +12,16 @@ from saddlekit.backends.seam import Inverse
 from saddlekit.multigrid.cycle import Cycle
 
 CONTRAST = 30  # by which a diagonal entry exceeds the soft material's to count as stiff
-MOST = 0.35  # the share of the rows up to which the stiff ones are factorised
+MOST = 0.3  # the share of the rows that may be factorised
 
 
 def stiff_rows(matrix: Matrix) -> Array:
-    """The owned rows whose diagonal is far above that of the softest material."""
+    """The owned rows whose diagonal is far above the softest material's, or the stiffest of them."""
     coupled = matrix.lengths > 1
-    sample = matrix.diagonal[coupled][:: 1 + matrix.rows.size // 2000]
-    soft = min(matrix.comm.allgather(np.quantile(sample, 0.2) if sample.size else np.inf))
-    return np.flatnonzero(coupled & (matrix.diagonal > CONTRAST * soft))
+    sample = matrix.diagonal[coupled][:: 1 + matrix.rows.total // 2000]
+    sample = np.concatenate(matrix.comm.allgather(sample))
+    soft, high = np.quantile(sample, [0.05, 1 - MOST]) if sample.size else (np.inf, np.inf)
+    return np.flatnonzero(coupled & (matrix.diagonal > max(CONTRAST * soft, high)))
 
 
 class WithIslands:
