@@ -5,7 +5,14 @@ import pytest
 import scipy.linalg as sl
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from scipy.optimize import LinearConstraint, rosen, rosen_der, rosen_hess, rosen_hess_prod
+from scipy.optimize import (
+    LinearConstraint,
+    NonlinearConstraint,
+    rosen,
+    rosen_der,
+    rosen_hess,
+    rosen_hess_prod,
+)
 
 from hock_schittkowski import CASES, Case
 from saddlekit import minimize
@@ -154,6 +161,25 @@ def test_the_units_of_f(scale, order):
     result = minimize(**case.arguments(order), gtol=1e-8 * min(scale, 1))
     assert_minimum(case, result, scale)
     assert result.fun == pytest.approx(scale * case.optimum)
+
+
+def test_a_chain_that_starts_as_an_arch_ends_as_a_catenary():
+    n, ends = 30, np.zeros(60)
+    D = sp.kron(sp.eye_array(n, n - 1) - sp.eye_array(n, n - 1, k=-1), sp.eye_array(2))
+    pairs, ends[-2] = sp.kron(sp.eye_array(n), np.ones((1, 2))), 1
+    lengths = NonlinearConstraint(
+        lambda z: pairs @ (D @ z + ends) ** 2,
+        *[(1.5 / n) ** 2] * 2,
+        lambda z: 2 * pairs @ sp.diags_array(D @ z + ends) @ D,
+        lambda z, v: 2 * D.T @ sp.diags_array(pairs.T @ v) @ D,
+    )
+    t, up = np.arange(1, n) / n, np.tile([0.0, 1.0], n - 1)
+    given = {"jac": lambda z: up, "hess": lambda z: 0 * D.T @ D, "constraints": lengths}
+    result = minimize(lambda z: up @ z, np.column_stack([t, 2 * t * (1 - t)]).ravel(), **given)
+    assert result.success
+    a = 0.308229  # 2a sinh(1 / 2a) = 1.5
+    x, y = result.x.reshape(-1, 2).T
+    assert_allclose(y, a * (np.cosh((x - 0.5) / a) - np.cosh(0.5 / a)), atol=3e-3)
 
 
 def test_limited_memory_at_scale():

@@ -22,6 +22,8 @@ class Search:
         self.steps, self.problem, self.comm = steps, steps.problem, steps.comm
         self.penalty, self._ctol = 0.0, ctol
         self._weigh(start)
+        # Far from the constraints the merit may have no lower bound, so no step may go there.
+        self._funnel = 10 * self.distance(start.c) + 2 * (1 + self.comm.norm(start.x))
 
     def distance(self, c: Array) -> float:
         """‖W c‖, which is in the units of x."""
@@ -111,6 +113,7 @@ class Search:
         stuck = stuck or self.distance(best.c) > 0.999 * start
         self.penalty = 0.0
         self._weigh(best)
+        self._funnel = self.distance(point.c) / 2  # the steps failed at that distance
         return best, stuck
 
     def _levenberg_marquardt(self, point: Point, target: float) -> tuple[Point, bool]:
@@ -152,8 +155,6 @@ class Search:
         radius = 1 + self.comm.norm(point.x)
         norms = np.maximum(point.norms, np.abs(point.c) / radius)
         self.weights = 1 / np.where(norms, norms, 1)
-        # Far from the constraints the merit may have no lower bound, so no step may go there.
-        self._funnel = 10 * self.distance(point.c) + 2 * radius
 
     def _rounding(self, point: Point) -> tuple[float, float]:
         """The errors to be expected in the merit and in the distance."""
