@@ -73,10 +73,9 @@ class Solver:
         b = self._right_hand_side(f, g)
         if guess is not None:
             guess = self._reader.vector(guess, engine.system.layout, "guess")
+        told = None if monitor is None else lambda step, residual, _: monitor(step, residual)
         try:
-            return self._wrapped(
-                engine.solve(b, guess, monitor and (lambda k, r, _: monitor(k, r)))
-            )
+            return self._wrapped(engine.solve(b, guess, told))
         except ConvergenceError as error:
             error.result = self._wrapped(error.result)
             raise
