@@ -16,7 +16,7 @@ MOST = 0.3  # the share of the rows that may be factorised
 
 
 def stiff_rows(matrix: Matrix) -> Array:
-    """The owned rows whose diagonal is far above the softest material's, or the stiffest of them."""
+    """The owned rows whose diagonal is far above the softest material's, up to a share."""
     coupled = matrix.lengths > 1
     sample = matrix.diagonal[coupled][:: 1 + matrix.rows.total // 2000]
     sample = np.concatenate(matrix.comm.allgather(sample))
