@@ -81,8 +81,9 @@ def scaled(setup: Setup, h_inverse: Operator) -> Operator:
         diagonal(setup, scale=scale),
         1.0 * (typical & (system.blocks.A.lengths > 0)),
     )
-    if system.modes:
-        return inverse
+    force = system.blocks.B.apply(constant)
+    if system.modes or comm.dot(force, force / system.h_diagonal) > 10 * comm.max(d):
+        return inverse  # the constant is null already, or more than a few nodes hold it
     S(constant, image)
     energy, size = comm.sum([constant @ image, scale * (constant @ d)])
     if not 1e-12 * size < energy < 0.02 * size:

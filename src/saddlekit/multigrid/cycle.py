@@ -72,6 +72,10 @@ class _Level:
     def down(self) -> None:
         self.lower(self.x.flat, -1, self.b, self.x.own)
 
+    def back(self) -> None:
+        """The backward sweep straight after the forward one, when b − L x is still x."""
+        self.upper(self.x.filled(), -1, self.x.own, self.x.own, backward=True)
+
     def up(self) -> None:
         x = self.x.filled()
         self.lower(x, -1, self.b, self.b)
@@ -127,7 +131,7 @@ class Cycle:
             level.restrict(level.r.filled(), 1, None, below.b)
         if self.dense is None:
             last.down()
-            last.up()
+            last.back()
         else:
             whole = np.concatenate(self.comm.allgather(last.b)).reshape(-1, self.width)
             last.x.own[:] = (self.dense @ whole).ravel()

@@ -62,7 +62,7 @@ class KSPInverse:
         self.matrix, self.inner, self.recipe = matrix, inner, recipe
         self.ksp, self.shell = configured(mat, prefix), bridge.Shell()
         self.vecs = mat.createVecs()
-        self.capped = 0
+        self.capped, self.overridden = 0, mat.getType() != "python"
         pc = self.ksp.getPC()
         if own is not None and not PETSc.Options(prefix).hasName("pc_type"):
             self.own: Inverse | None = own()
@@ -91,6 +91,9 @@ class KSPInverse:
         self.description = self._describe() + ", symbolic phase reused"
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
+        if self.own is not None and not self.overridden:  # the KSP would only add a pass over out
+            self.own(b, out)
+            return
         with bridge.lent(self.vecs, b, out) as (source, target):
             (self.ksp.solveTranspose if transpose else self.ksp.solve)(source, target)
         self.shell.reraise()
