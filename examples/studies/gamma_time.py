@@ -1,6 +1,6 @@
 """The default γ, estimate included, against a sweep of given γ, in time at 100,000 unknowns.
 
-It runs on PETSc if petsc4py is installed. Each time is the least of three.
+It runs on PETSc if petsc4py is installed. Each time is the least processor time of five.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class Timing(NamedTuple):
 def timed(p: gallery.Problem, operands: Any, **options: Any) -> Timing:
     """Set-up and solve to 1e-8; a solve that needs over 200 steps counts as endless."""
     options |= {"method": "augmented", "max_it": 200}
-    started = time.perf_counter()
+    started = time.process_time()
     try:
         if operands:
             result = saddlekit.solve_assembled(*operands, **options)
@@ -44,7 +44,7 @@ def timed(p: gallery.Problem, operands: Any, **options: Any) -> Timing:
             result = saddlekit.solve(p.H, p.A, p.f, p.g, p.C, **hints, **options)
     except saddlekit.ConvergenceError as failure:
         return Timing(math.inf, failure.result.gamma, failure.result.iterations)
-    return Timing(time.perf_counter() - started, result.gamma, result.iterations)
+    return Timing(time.process_time() - started, result.gamma, result.iterations)
 
 
 def main() -> None:
@@ -53,11 +53,11 @@ def main() -> None:
         p = gallery.build(name, SIZE)
         operands = find_spec("petsc4py") and p.to_petsc()
         rounds = [
-            [timed(p, operands, h_solver=inner, gamma=g) for g in (None, *gammas)] for _ in range(3)
+            [timed(p, operands, h_solver=inner, gamma=g) for g in (None, *gammas)] for _ in range(5)
         ]
         default, *sweep = map(min, zip(*rounds, strict=True))
         seconds, best = np.array([t.seconds for t in sweep]), min(sweep)
-        shown = [f"{t.seconds:.2f} s, γ = {t.gamma:.2g}, {t.steps} steps" for t in (default, best)]
+        shown = [f"{t.seconds:.3f} s, γ = {t.gamma:.2g}, {t.steps} steps" for t in (default, best)]
         ends = "{:.2g} to {:.2g}".format(*floor(gammas, seconds))
         rows.append([name, inner, *shown, f"{default.seconds / best.seconds:.2f}", ends])
         ax = axes[int(inner == "direct")]
