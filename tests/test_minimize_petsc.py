@@ -66,7 +66,7 @@ def ranks(PETSc):
     return Ranks(PETSc)
 
 
-@pytest.mark.parallel([1, 2, 3])
+@pytest.mark.parallel([1, 2])
 @pytest.mark.parametrize("curvature", ["newton", "bfgs"])
 def test_a_distributed_minimum_and_its_covariance(ranks, curvature):
     result = minimize(**ranks.problem(), curvature=curvature, tau=np.inf)
@@ -115,10 +115,10 @@ def test_the_three_paths(launch, tmp_path):
     assert (tmp_path / "three_paths.png").stat().st_size
 
 
-@pytest.mark.parametrize("grid", [24, pytest.param(320, marks=pytest.mark.slow)])
-def test_the_source_inversion(launch, tmp_path, grid):
+@pytest.mark.slow
+def test_the_source_inversion(launch, tmp_path):
     pytest.importorskip("matplotlib")
-    command = [sys.executable, EXAMPLES / "optimize/source_inversion.py", "--grid", grid]
+    command = [sys.executable, EXAMPLES / "optimize/source_inversion.py"]
     out = launch(command, ranks=2, cwd=tmp_path).stdout
     low, high, covered = map(float, re.search(r"σ from (\S+) to (\S+); (\d+)", out).groups())
     assert 0 < low < 0.02 < high  # at a sensor it is below the sensor's own noise

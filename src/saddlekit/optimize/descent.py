@@ -80,7 +80,7 @@ class Descent:
         """Iterate to the end; `stops` is asked after every step."""
         try:
             if self.problem.nonlinear:
-                self._move(self.point, self.steps.multipliers(self.point))
+                self._move(self.point, self.steps.multipliers(self.point, troubled=False))
             while not (outcome := self._iterate()):
                 self.nit += 1
                 if stops():

@@ -61,7 +61,7 @@ class Search:
                 or comm.dot(point.residual(step.y) + trial.residual(step.y), p) < 0
             )
 
-        length = min(1.0, 1e3 * (radius + distance) / (comm.norm(p) or 1))
+        length = min(1.0, 1e3 * (point.A.cols.total**0.5 + radius + distance) / (comm.norm(p) or 1))
         for attempt in range(50):
             x = point.x + length * p
             if not comm.any(x != point.x):  # only the multipliers were wrong

@@ -64,8 +64,11 @@ class Steps:
         elif length >= 1 and self.shift * square > 0.01 * abs(step.curvature):
             self.shift /= 10
 
-    def multipliers(self, point: Point) -> Array:
-        """The y that minimises ‖g + Aᵀy‖, the shortest if the constraints are dependent."""
+    def multipliers(self, point: Point, troubled: bool = True) -> Array:
+        """The y that minimises ‖g + Aᵀy‖, the shortest if the constraints are dependent.
+
+        If the steps have been `troubled`, one more solve looks for a loss of rank.
+        """
 
         def least_squares() -> Array:
             identity = self.problem.space.products().shifted(1.0)
@@ -74,7 +77,7 @@ class Steps:
 
         def checked() -> Array:
             y = least_squares()
-            if self.dependent or not self._is_losing_rank(point):
+            if self.dependent or not troubled or not self._is_losing_rank(point):
                 return y
             self.dependent = True
             return least_squares()
