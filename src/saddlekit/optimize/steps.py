@@ -31,7 +31,10 @@ class Steps:
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.comm, self.safeguard = problem, problem.comm, settings.safeguard
-        self.system = Quadratic(problem.space.reader.backend.sibling(), settings.solver)
+        inexact = {"rtol": 1e-6} if self.safeguard else {}  # the next step corrects this one
+        self.system = Quadratic(
+            problem.space.reader.backend.sibling(), inexact | {**settings.solver}
+        )
         self.shift = self.prior = settings.rho / settings.tau
         self.dependent = False  # the linearised constraints have contradicted each other
         self._growth = 1e9  # the least ‖A⁺‖ seen, roughly
