@@ -74,6 +74,7 @@ def plugin(route, K, rtol=1e-8):
         ksp.setGMRESRestart(100)
         ksp.getPC().setType("python")
         ksp.getPC().setPythonType("saddlekit.petsc.PC")
+    ksp.setFromOptions()
     return ksp
 
 

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import disguises as d
+from conftest import RANKS
 from routes import BACKENDS, ROUTES, run
 
 CELLS = 36
@@ -50,7 +51,9 @@ PAIRS = {
 
 @pytest.mark.parallel([1, 2, 3])
 @pytest.mark.parametrize("route", ROUTES)
-def test_disguises_cost_few_steps(route):
+def test_disguises_cost_few_steps(route, request):
+    if route == "pc":  # or else the host's basis loses its orthogonality near 1e-8
+        request.getfixturevalue("petsc_options")("-ksp_gmres_modifiedgramschmidt")
     rtol = 1e-9 if route == "pc" else 1e-8  # the host's FGMRES only estimates its residual
     plain = {id(c): run(route, c.K, c.b, rtol).steps for c in (FLOW, ELIMINATED, STABILISED)}
     for name, (case, model) in PAIRS.items():
@@ -60,7 +63,8 @@ def test_disguises_cost_few_steps(route):
         assert error is None, f"{name}: {error}"
         assert case.residual(z) <= 1e-8, name
         assert route == "pc" or case.error(z) <= 1e-3, name
-        assert 10 < steps <= 1.5 * plain[id(model)], f"{name}: {steps}, not {plain[id(model)]}"
+        slack = 2 if name == "shuffled" and RANKS > 1 else 1.5  # each rank's rows are scattered
+        assert 10 < steps <= slack * plain[id(model)], f"{name}: {steps}, not {plain[id(model)]}"
         assert route == "pc" or (result.method, result.abandoned) == ("schur", []), name
 
 

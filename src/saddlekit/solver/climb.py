@@ -66,15 +66,16 @@ def climb(ladder: Ladder, iteration: Iteration, set_up: Callable[[], Active]) ->
 
 def _attempt(ladder: Ladder, iteration: Iteration, active: Active) -> Ending:
     goal, detail, suspect = iteration.goal, "", False
+    factorised = active.plan.options.factorises
     try:
         with ladder.backend.event("Iterate"):
             reason = iteration.run(active.setup, active.method, ladder.patience())
             if reason is Reason.STALLED and goal.at_rounding(iteration.best):
-                reason, suspect = Reason.ROUNDING, not is_well_posed(iteration)
-            elif reason is Reason.RTOL and active.plan.options.factorises:
+                reason, suspect = Reason.ROUNDING, not is_well_posed(iteration, factorised)
+            elif reason is Reason.RTOL and factorised:
                 # Factors can invert the rounding errors that make a singular K regular.
                 large = 4 * EPS * goal.growth(iteration.best) > goal.rtol
-                suspect = large and not is_well_posed(iteration)
+                suspect = large and not is_well_posed(iteration, factorised)
     except NegativeCurvature as error:
         reason, detail = Reason.NEGATIVE_CURVATURE, str(error)
     return Ending(active, iteration.best, reason, detail, (*ladder.abandoned,), suspect)

@@ -93,10 +93,11 @@ class Search:
         return z
 
 
-def is_well_posed(iteration: Iteration) -> bool:
+def is_well_posed(iteration: Iteration, factorised: bool) -> bool:
     """Whether a large z is the system's own, and not a null vector that rounding let in.
 
-    If it is, K w = z can be solved too.
+    If it is, K w = z can be solved too. Without factors it is enough to solve for most of z, since
+    the rest then adds little to the rounding errors.
     """
     goal, system, comm = iteration.goal, iteration.system, iteration.system.comm
     best = iteration.best
@@ -104,10 +105,11 @@ def is_well_posed(iteration: Iteration) -> bool:
         return True
     b = (best.z - goal.origin) / system.scaling.right
     b /= comm.norm(b)
-    w = iteration.solves(b / system.weights, 1e-7)
+    tolerance = 1e-6 if factorised else 0.1
+    w = iteration.solves(b / system.weights, tolerance * (0.1 if factorised else 1e-3))
     size = comm.norm(w / system.scaling.right)
     missed = comm.norm(b - system.weights * system.product(w))
-    return size < 1e13 and missed < max(1e-6, 10 * EPS * size)
+    return size < 1e13 and missed < max(tolerance, 10 * EPS * size)
 
 
 def _contradiction(goal: Goal, v: Array, phrase: str, z: Array) -> Contradiction | None:
