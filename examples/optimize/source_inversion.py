@@ -108,7 +108,10 @@ def main():
         jac=True,
         hess=problem.hess,
         constraints=NonlinearConstraint(problem.state, 0, 0, problem.state_jac, problem.state_hess),
-        options={"tau": np.inf, "ctol": 1e-12, "disp": True},  # the objective holds the whole prior
+        tau=np.inf,  # the objective holds the whole prior
+        ctol=1e-12,
+        solver={"method": "direct"},  # one factorisation then serves all the error bars
+        disp=True,
     )
     if not result.success:
         raise SystemExit(result.message)
