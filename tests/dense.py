@@ -1,10 +1,8 @@
 """Run a gallery problem on either back end and any ranks, and see the outcome as dense arrays."""
 
-import sys
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +12,6 @@ import scipy.sparse as sp
 import saddlekit
 from conftest import RANKS
 from saddlekit import gallery
-
-sys.path.append(str(Path(__file__).parents[1] / "examples" / "studies"))
 
 
 class Serial:

@@ -103,3 +103,14 @@ def test_a_named_method_and_other_options_stand_in_every_plan(method):
 def test_bad_options_are_named(keywords, message):
     with pytest.raises(saddlekit.InputError, match=message):
         saddlekit.solve(np.eye(2), np.ones((1, 2)), np.ones(2), np.ones(1), **keywords)
+
+
+@pytest.mark.petsc
+def test_a_definite_block_gets_cholmod_on_one_rank_and_keeps_its_symbolic_phase():
+    p = gallery.build("cont", 5000)
+    with saddlekit.Solver(p.H, p.A, backend="petsc") as solver:
+        assert "inner solver s: cholesky, cholmod\n" in solver.solve(p.f, p.g).summary() + "\n"
+        solver.update(H=p.H * 5)
+        result = solver.solve(p.f, p.g)
+    assert "cholmod, symbolic phase reused" in result.summary()
+    assert np.linalg.norm(5 * p.H @ result.x + p.A.T @ result.y - p.f) <= 1e-8 * np.linalg.norm(p.b)

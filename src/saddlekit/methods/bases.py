@@ -14,7 +14,7 @@ from saddlekit.methods.projected import constraint_inverse
 from saddlekit.methods.setup import Diagonal, Scaled, Setup
 from saddlekit.spectrum.lanczos import Map
 from saddlekit.system.blocks import Blocks
-from saddlekit.system.matching import match, pivot
+from saddlekit.system.matching import dominant_columns, match, pivot
 from saddlekit.system.symmetry import is_symmetric
 
 ORTHONORMAL_LIMIT = 5000  # rows of K
@@ -72,7 +72,10 @@ def reduction(setup: Setup, blocks: Blocks, wx: Array, wy: Array) -> Basis:
     """Z = [−A₁⁻¹A₂; I], never formed. A reduced vector is an x that is zero on A₁'s columns."""
     H, B, A = blocks.H, blocks.B, blocks.A
     dense = 0 < blocks.n * blocks.m**2 <= _PIVOTING_WORK
-    Q = pivot(A, B if setup.system.symmetric else A.transposed(), wy, wx) if dense else match(A, wx)
+    if dense:
+        Q = pivot(A, B if setup.system.symmetric else A.transposed(), wy, wx)
+    else:
+        Q = dominant_columns(A, wx) or match(A, wx)
     setup.record("basic variables", "by pivoted QR" if dense else "by weighted matching")
     Qt = Q.transposed()
     free, basic_weights = Qt.lengths == 0, Q.apply(wx)

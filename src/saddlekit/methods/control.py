@@ -22,7 +22,8 @@ def control(setup: Setup) -> Method:
     system, options = setup.system, setup.options
     blocks, weights = system.blocks, system.h_diagonal**-0.5
     H, B, A, y_rows = blocks.H, blocks.B, blocks.A, blocks.C.rows
-    Q = dominant_columns(A, weights) or match(A, weights)
+    Q = dominant_columns(A, weights) or dominant_columns(A, np.ones(weights.size))
+    Q = Q or match(A, weights)
     Qt = Q.transposed()
     A1, H1 = A @ Qt, Q @ H @ Qt
     controls, every = np.flatnonzero(Qt.lengths == 0), np.arange(y_rows.size)

@@ -30,7 +30,15 @@ def constraint_inverse(setup: Setup) -> Operator:
     if setup.options.projection == "normal":
         return BlockInverse("full", blocks, Diagonal(G), selfp(setup))
     preconditioner = replace(blocks, H=Matrix.from_diagonal(G, blocks.H.rows))
-    return factorised(setup, "p", preconditioner, system.symmetric)
+    inverse = factorised(setup, "p", preconditioner, system.symmetric)
+    correction = np.empty(blocks.size)
+
+    def refined(b: Array, out: Array) -> None:  # pivots on G alone would square cond(A) too
+        inverse(b, out)
+        inverse(b - preconditioner.apply(out), correction)
+        out += correction
+
+    return refined
 
 
 def projected_cg(setup: Setup) -> Operator:

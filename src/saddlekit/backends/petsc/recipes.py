@@ -32,7 +32,7 @@ def candidates(inner: Inner, ranks: int) -> list[Recipe]:
     if inner.kind != "direct":
         return [boomeramg() if inner.kind == "hypre" else gamg()]
     recipes = []
-    if inner.definite and ranks == 1 and inner.precision == "double" and has("suitesparse"):
+    if inner.definite and ranks == 1 and inner.precision == "double" and has("cholmod"):
         # A simplicial factor is slower to make and much quicker to solve with, unless it is dense.
         switch = {"mat_cholmod_supernodal_switch": 250} if inner.many_solves else {}
         recipes.append(_factor("cholesky", "cholmod") | switch)
@@ -40,7 +40,7 @@ def candidates(inner: Inner, ranks: int) -> list[Recipe]:
         return [*recipes, *(_mumps(inner, slack) for slack in (50, 500, 5000))]
     if has("superlu_dist"):
         return [*recipes, _factor("lu", "superlu_dist")]
-    lu = _factor("lu", "umfpack" if has("suitesparse") else "petsc")
+    lu = _factor("lu", "umfpack" if has("umfpack") else "petsc")
     if ranks > 1:
         lu = {"pc_type": "redundant", **{f"redundant_{key}": value for key, value in lu.items()}}
     return [*recipes, lu]
