@@ -140,7 +140,8 @@ def test_one_solver_never_gives_a_stale_answer(route):
 @pytest.mark.petsc
 @pytest.mark.parallel([1, 2, 3])
 @pytest.mark.parametrize("route", ["ksp", "pc"])
-def test_one_plugin_never_gives_a_stale_answer(route):
+def test_one_plugin_never_gives_a_stale_answer(petsc_options, route):
+    petsc_options("-ksp_gmres_modifiedgramschmidt" * (route == "pc"))  # to reach 1e-10
     ksp, size = plugin(route, mat(SMALL.K), 1e-10), SMALL.b.size
     for case, fault in sequence():
         if case.b.size != size:

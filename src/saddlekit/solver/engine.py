@@ -107,6 +107,7 @@ class Engine:
     def contradiction(self, b: Array, search: bool = False) -> Contradiction | None:
         """Why `b` has no solution, if known null vectors or, with `search`, new factors tell."""
         system = self.system
+        search = search or self._runs_off(b)
         if not (search or system.left_modes or system.comm.any(system.empty.size)):
             return None
         with suppress(SetupError), np.errstate(all="ignore"):
@@ -187,6 +188,16 @@ class Engine:
             *(f"abandoned: {text}" for text in self.ladder.abandoned),
             *(f"note: {text}" for text in report.notes(self.system, active)),
         ]
+
+    def _runs_off(self, b: Array) -> bool:
+        """Whether our factors of K map b to a z so large that a host's estimates mean nothing."""
+        if not (self.ladder.hosted and self.active and self.active.plan.options.method == "direct"):
+            return False
+        system, z = self.system, np.empty(b.size)
+        with np.errstate(all="ignore"):
+            self.precondition(np.array(b), z)
+            size = system.comm.norm(system.ordered(z) / system.scaling.right)
+            return size > 1e8 * system.comm.norm(system.weights * system.ordered(b))
 
     @contextmanager
     def _billed(self) -> Iterator[None]:
