@@ -155,7 +155,7 @@ class Engine:
         if self.options.method == AUTO:
             b = system.product(system.scaling.right * system.blocks.noise(9))
             with np.errstate(all="ignore"):
-                goal = Goal(system, b, replace(self.options, rtol=1e-5, atol=0))
+                goal = Goal(system, b, replace(self.options, rtol=1e-7, atol=0))
                 climb(ladder, Iteration(goal, None, 1000, None), self.set_up)
 
     def transposed(self) -> Engine:
