@@ -16,6 +16,7 @@ import numpy as np
 from saddlekit.backends.comm import Array
 
 MAX_WIDTH = 3
+GROUP = 4
 _ONE = np.uint64(1)
 
 
@@ -45,10 +46,11 @@ def unsigned(indices: Array) -> Array:
 
 
 @cache
-def sweep(dtype: type, width: int) -> Callable[..., None]:
+def sweep(dtype: type, width: int, padded: bool) -> Callable[..., None]:
     """The kernel ``out = base + scale · M x`` for `width` interleaved vectors, row by row.
 
     An empty `base` counts as zero. With `x` and `out` the same array, this is Gauss–Seidel.
+    If `padded`, the length of each row is a multiple of `GROUP`.
     """
     index, values, real = vector_type(np.uint32), vector_type(dtype), numba.from_dtype(dtype)
     out_type = vector_type(dtype, readonly=False)
@@ -70,18 +72,18 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
             i = np.uint32(n - 1 - step if backward else step)
             s0 = s1 = s2 = data.dtype.type(0)
             p, end = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
-            if width == 1:  # two at a time, so that short rows mispredict less
-                while p + _ONE < end:
-                    s0 += data[p] * x[indices[p]] + data[p + _ONE] * x[indices[p + _ONE]]
-                    p += _ONE + _ONE
             while p < end:
-                a, j = data[p], np.uint32(indices[p] * width)
-                s0 += a * x[j]
-                if width > 1:
-                    s1 += a * x[j + 1]
-                if width > 2:
-                    s2 += a * x[j + 2]
-                p += _ONE
+                # A fixed count is unrolled, and spares the branches that short rows mispredict.
+                for _ in range(GROUP):
+                    a, j = data[p], np.uint32(indices[p] * width)
+                    s0 += a * x[j]
+                    if width > 1:
+                        s1 += a * x[j + 1]
+                    if width > 2:
+                        s2 += a * x[j + 2]
+                    p += _ONE
+                    if not padded and p == end:
+                        break
             sums = (s0, s1, s2)
             for c in range(width):
                 k = np.uint32(i * width + c)
@@ -90,6 +92,6 @@ def sweep(dtype: type, width: int) -> Callable[..., None]:
     return kernel
 
 
-for _dtype in (np.float32, np.float64):  # loaded now, so that no solve waits for them
-    for _width in range(1, MAX_WIDTH + 1):
-        sweep(_dtype, _width)
+for _width in range(1, MAX_WIDTH + 1):  # loaded now, so that no solve waits for them
+    for _dtype, _padded in ((np.float64, False), (np.float64, True), (np.float32, True)):
+        sweep(_dtype, _width, _padded)

@@ -152,7 +152,7 @@ class Matrix:
         out = np.empty(self.rows.size * width) if out is None else out
         if self.comm.size > 1:
             x = self.extend(x.reshape(-1, width)).ravel()
-        kernels.sweep(np.float64, width)(*self._arrays, x, scale, base, out, False)
+        kernels.sweep(np.float64, width, False)(*self._arrays, x, scale, base, out, False)
         return out
 
     def times(self, x: Array) -> Array:

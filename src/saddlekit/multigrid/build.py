@@ -21,27 +21,31 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
     is classical, on the components' own blocks, or on their mean alone if they are alike; that is
     several times cheaper.
     """
-    scalar, size, width = matrix, 1, 1
+    scalar, width, stiff = matrix, 1, np.empty(0, dtype=int)
     if not inner.aggregate:
         size = inner.block_size if inner.block_size > 1 else find_block_size(matrix)
         scalar, width = scalar_form(matrix, size)
-        inner = replace(inner, block_size=1, near_nullspace=None)
+        stiff = stiff_rows(matrix) if size > 1 and inner.symmetric else stiff
+        # For a smooth vector field the couplings that are left out limit convergence anyway.
+        aggressive = size > 1 and not matrix.comm.any(stiff.size)
+        inner = replace(inner, block_size=1, near_nullspace=None, aggressive=aggressive)
     with backend.event("Coarsen"):
         coarse = backend.coarsen(role, scalar, inner)
     cycle = Cycle(scalar, coarse, inner.precision, width, lumped=not inner.aggregate)
     if width > 1:
         cycle.description += f", one hierarchy for {width} components"
-    if scalar.nnz < matrix.nnz:  # it may be the same operator in fewer bytes
-        weights = 1 / np.sqrt(np.abs(matrix.diagonal))
-        u, norm = weights * matrix.rows.noise(10), matrix.comm.norm
-        difference = scalar.apply(u, scale=-1.0, base=matrix.apply(u), width=width)
-        if norm(weights * difference) <= 1e-14 * matrix.rows.total**0.5:
-            cycle.product = partial(scalar.apply, width=width)
-    if cycle.product is None and size > 1 and inner.symmetric:  # the components are coupled
-        stiff = stiff_rows(matrix)
-        if matrix.comm.any(stiff.size):
-            exact = Inner("direct", symmetric=True, definite=True, many_solves=True)
-            factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
-            # A cycle in single precision runs under FGMRES, which has no use for symmetry.
-            return WithIslands(matrix, stiff, cycle, factorise, inner.precision == "double")
+    if scalar.nnz < matrix.nnz and _is_same_operator(matrix, scalar, width):
+        cycle.product = partial(scalar.apply, width=width)
+    elif matrix.comm.any(stiff.size):
+        exact = Inner("direct", symmetric=True, definite=True, many_solves=True)
+        factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
+        # A cycle in single precision runs under FGMRES, which has no use for symmetry.
+        return WithIslands(matrix, stiff, cycle, factorise, inner.precision == "double")
     return cycle
+
+
+def _is_same_operator(matrix: Matrix, scalar: Matrix, width: int) -> bool:
+    weights = 1 / np.sqrt(np.abs(matrix.diagonal))
+    u = weights * matrix.rows.noise(10)
+    difference = scalar.apply(u, scale=-1.0, base=matrix.apply(u), width=width)
+    return matrix.comm.norm(weights * difference) <= 1e-14 * matrix.rows.total**0.5

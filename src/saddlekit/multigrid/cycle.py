@@ -14,26 +14,26 @@ import scipy.linalg
 from saddlekit.backends import kernels
 from saddlekit.backends.comm import Array
 from saddlekit.backends.matrix import Matrix
-from saddlekit.multigrid.splitting import split_rows
+from saddlekit.multigrid.splitting import padded, split_rows
 
 DENSE_LIMIT = 1000  # rows of a coarsest level that is inverted on every rank
 _DROP = 0.015
 
 
 class _Sweep:
-    """``out = base + scale · M x`` in the cycle's precision and width."""
+    """``out = base + scale · M x`` in the cycle's precision and width.
 
-    def __init__(self, arrays: Sequence[Array], dtype: type, width: int) -> None:
-        indptr, indices, data = arrays
-        self.values: Array = data.astype(dtype, copy=False)
-        self.pattern = kernels.unsigned(indptr), kernels.unsigned(indices)
-        self.kernel = kernels.sweep(dtype, width)
+    A backward sweep has its rows reversed, so that the entry written last is also read last.
+    """
 
-    def __call__(
-        self, x: Array, scale: float, base: Array | None, out: Array, backward: bool = False
+    def __init__(
+        self, arrays: Sequence[Array], dtype: type, width: int, backward: bool = False
     ) -> None:
-        base = out[:0] if base is None else base
-        self.kernel(*self.pattern, self.values, x, scale, base, out, backward)
+        self.arrays, self.backward = padded(arrays, dtype, backward), backward
+        self.kernel = kernels.sweep(dtype, width, True)
+
+    def __call__(self, x: Array, scale: float, base: Array | None, out: Array) -> None:
+        self.kernel(*self.arrays, x, scale, out[:0] if base is None else base, out, self.backward)
 
 
 class _Ghosted:
@@ -56,8 +56,8 @@ class _Level:
 
     def __init__(self, A: Matrix, dtype: type, width: int, drop: float) -> None:
         self.dtype, self.width = dtype, width
-        self.pivots, *parts = split_rows(A, dtype, drop)
-        self.lower, self.upper = (_Sweep(part, dtype, width) for part in parts)
+        self.pivots, lower, upper = split_rows(A, drop)
+        self.lower, self.upper = _Sweep(lower, dtype, width), _Sweep(upper, dtype, width, True)
         self.x = _Ghosted(A, dtype, width)
         self.b = np.zeros_like(self.x.own)
 
@@ -74,12 +74,12 @@ class _Level:
 
     def back(self) -> None:
         """The backward sweep straight after the forward one, when b − L x is still x."""
-        self.upper(self.x.filled(), -1, self.x.own, self.x.own, backward=True)
+        self.upper(self.x.filled(), -1, self.x.own, self.x.own)
 
     def up(self) -> None:
         x = self.x.filled()
         self.lower(x, -1, self.b, self.b)
-        self.upper(x, -1, self.b, self.x.own, backward=True)
+        self.upper(x, -1, self.b, self.x.own)
 
 
 class Cycle:

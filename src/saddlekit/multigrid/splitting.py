@@ -1,27 +1,27 @@
-"""The Gauss–Seidel splitting of a level's matrix, in one compiled pass."""
+"""A level's matrices in the form that the sweeps read."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numba
 import numpy as np
 
 from saddlekit.backends.comm import Array
-from saddlekit.backends.kernels import compiled, unsigned, vector_type
+from saddlekit.backends.kernels import GROUP, compiled, unsigned, vector_type
 from saddlekit.backends.matrix import Matrix
 
 _INDEX, _REAL = vector_type(np.uint32), vector_type(np.float64)
 
 
-@compiled(*[(_INDEX, _INDEX, _REAL, _REAL, _REAL, vector_type(t)) for t in "fd"])
-def _split(
-    indptr: Array, indices: Array, data: Array, diagonal: Array, floor: Array, like: Array
-) -> Any:
+@compiled((_INDEX, _INDEX, _REAL, _REAL, _REAL))
+def _split(indptr: Array, indices: Array, data: Array, diagonal: Array, floor: Array) -> Any:
     n = indptr.size - 1
     pivots = np.empty(n)
     lower_ptr, upper_ptr = np.zeros(n + 1, np.int32), np.zeros(n + 1, np.int32)
     lower_at, upper_at = np.empty(data.size + 1, np.int32), np.empty(data.size + n + 1, np.int32)
-    lower, upper = np.empty(lower_at.size, like.dtype), np.empty(upper_at.size, like.dtype)
+    lower, upper = np.empty(lower_at.size), np.empty(upper_at.size)
     low = up = 0
     for i in range(n):
         centre, away = diagonal[i], 0.0
@@ -46,7 +46,7 @@ def _split(
     return pivots, (lower_ptr, lower_at[:low], lower[:low]), (upper_ptr, upper_at[:up], upper[:up])
 
 
-def split_rows(A: Matrix, dtype: type, drop: float) -> Any:
+def split_rows(A: Matrix, drop: float) -> Any:
     """Pivots d, and the CSR arrays of L and U with A ≈ diag(d) (L + I + U).
 
     L is the strict lower triangle of the owned block. An entry below `drop` times both of its
@@ -55,4 +55,24 @@ def split_rows(A: Matrix, dtype: type, drop: float) -> Any:
     """
     part, floor = A.local, A.extend(drop * np.abs(A.diagonal))
     pattern = unsigned(part.indptr), unsigned(part.indices)
-    return _split(*pattern, part.data, A.diagonal, floor, np.empty(0, dtype))
+    return _split(*pattern, part.data, A.diagonal, floor)
+
+
+@compiled(*[(_INDEX, _INDEX, _REAL, vector_type(t), numba.boolean) for t in "fd"])
+def _pad(indptr: Array, indices: Array, data: Array, like: Array, reverse: bool) -> Any:
+    starts = np.zeros(indptr.size, np.uint32)
+    for i in range(indptr.size - 1):
+        starts[i + 1] = starts[i] + (indptr[i + 1] - indptr[i] + GROUP - 1) // GROUP * GROUP
+    columns, values = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], like.dtype)
+    for i in range(indptr.size - 1):
+        count = np.int64(indptr[i + 1] - indptr[i])
+        for k in range(count):
+            p = indptr[i] + (k if reverse else count - 1 - k)
+            columns[starts[i + 1] - 1 - k], values[starts[i + 1] - 1 - k] = indices[p], data[p]
+    return starts, columns, values
+
+
+def padded(arrays: Sequence[Array], dtype: type, reverse: bool) -> tuple[Array, Array, Array]:
+    """CSR arrays in this precision, each row led by zeros up to a multiple of `GROUP` entries."""
+    indptr, indices, data = arrays
+    return _pad(unsigned(indptr), unsigned(indices), data, np.empty(0, dtype), reverse)

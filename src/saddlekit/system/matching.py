@@ -13,6 +13,7 @@ from saddlekit.backends.comm import Array
 from saddlekit.backends.matrix import Matrix
 from saddlekit.errors import SetupError
 
+MATCHING_LIMIT = 20_000  # its time grows with the square of the rows
 _DEPENDENT = "variable reduction needs an A of full row rank; use the basis projected"
 
 
@@ -34,6 +35,11 @@ def match(A: Matrix, weights: Array) -> Matrix:
     it if it still has no better choice.
     """
     comm = A.comm
+    if comm.any(A.rows.size > MATCHING_LIMIT):
+        raise SetupError(
+            f"no column dominates each row of A, and a weighted matching takes at most "
+            f"{MATCHING_LIMIT} rows a rank; use another basis or Schur approximation"
+        )
     sizes = np.abs(A.local.data) * A.by_column(weights)
     costs = 1 + np.round(16 * np.log2(A.by_row(A.row_max(sizes)) / sizes))
     losses = np.zeros(A.local.shape[1], dtype=np.int64)

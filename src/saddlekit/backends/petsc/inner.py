@@ -118,6 +118,7 @@ class KSPInverse:
                 pc.setFactorSetUpSolverType()
                 if self.inner.memory is not None:
                     pc.getFactorMatrix().setMumpsIcntl(23, max(1, int(self.inner.memory)))
+            pc.setUp()  # an error inside KSPSetUp would leave PETSc's count of nested solves raised
             self.ksp.setUp()
             cause = "a pivot was zero" if self.matrix.comm.any(pc.getFailedReason()) else None
         except PETSc.Error as error:

@@ -70,9 +70,16 @@ def orthogonalise_twice() -> Recipe:
     return {f"ksp_{family}_cgs_refinement_type": "refine_ifneeded"}
 
 
-def boomeramg() -> Recipe:
+def boomeramg(aggressive: bool = False) -> Recipe:
     """Classical multigrid with sparse coarse levels."""
-    settings = {"coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.4}
+    settings = {
+        "coarsen_type": "HMIS",
+        "interp_type": "ext+i-mm",
+        "P_max": 4,
+        "strong_threshold": 0.4,
+    }
+    if aggressive:
+        settings |= {"agg_nl": 1, "agg_num_paths": 2, "agg_interp_type": "ext-mm"}
     return {"pc_type": "hypre", **{f"pc_hypre_boomeramg_{k}": v for k, v in settings.items()}}
 
 
@@ -87,4 +94,8 @@ def hierarchy(inner: Inner) -> Recipe:
     recipe |= {"mg_coarse_ksp_type": "preonly", "mg_coarse_pc_type": "none"}
     if inner.aggregate or not has("hypre"):
         return recipe | gamg()
-    return recipe | {"pc_type": "hmg"} | {f"hmg_inner_{k}": v for k, v in boomeramg().items()}
+    return (
+        recipe
+        | {"pc_type": "hmg"}
+        | {f"hmg_inner_{k}": v for k, v in boomeramg(inner.aggressive).items()}
+    )
