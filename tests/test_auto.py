@@ -114,3 +114,13 @@ def test_a_definite_block_gets_cholmod_on_one_rank_and_keeps_its_symbolic_phase(
         result = solver.solve(p.f, p.g)
     assert "cholmod, symbolic phase reused" in result.summary()
     assert np.linalg.norm(5 * p.H @ result.x + p.A.T @ result.y - p.f) <= 1e-8 * np.linalg.norm(p.b)
+
+
+@pytest.mark.petsc
+@pytest.mark.parallel([1, 2])
+@pytest.mark.parametrize("kind", ["hypre", "gamg"])
+@pytest.mark.parametrize(("family", "option"), [("darcy3d", "s_solver"), ("stokes2d", "h_solver")])
+def test_the_libraries_own_cycles_serve_as_inner_solvers(family, option, kind):
+    result = saddlekit.solve_assembled(*gallery.build(family, 12_000).to_petsc(), **{option: kind})
+    assert f"inner solver {option[0]}: {kind}" in result.summary()
+    assert result.iterations < 100 and not result.abandoned

@@ -129,7 +129,7 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
             {"schur": "explicit"} if facts.m <= FEW else {"schur": "selfp", "s_solver": "direct"}
         )
         yield settings | exact, "H is diagonal, so the Schur complement is sparse and exact"
-    elif facts.symmetric and (facts.ranks == 1 or facts.fill.flops > 0.3 * facts.flop_rate):
+    elif facts.symmetric and (facts.ranks == 1 or not _is_brief(facts)):
         # On several ranks the hundreds of small triangular solves are bound by latency.
         settings = {"method": "nullspace", "basis": "projected", "projection": "normal"}
         yield settings, "A diag(H)⁻¹ Aᵀ is much cheaper to factorise than K"
@@ -140,12 +140,25 @@ def _graded_and_light(facts: Facts) -> bool:
     return bool(facts.m) and facts.h_graded and steps_per_factorisation(facts) < 200
 
 
+def _is_brief(facts: Facts) -> bool:
+    """Whether the arithmetic of a factorisation takes a fraction of a second."""
+    return facts.fill.flops < 0.3 * facts.flop_rate
+
+
+def _suits_single(facts: Facts) -> bool:
+    return is_heavy(facts) or (facts.h_elliptic and facts.h_graded)
+
+
 def _direct(facts: Facts) -> Iterator[Settings]:
-    may_be_single = facts.single_factors and not (is_small(facts) or facts.singular)
-    if may_be_single and (is_heavy(facts) or (facts.h_elliptic and facts.h_graded)):
-        yield {"precision": "single"}
-    if not is_small(facts) and facts.h_positive and not facts.cheap_pivoting:
-        yield {"pivoting": False}
+    if not is_small(facts):
+        # Pivots that wait for a partner are dear for SuperLU, and for MUMPS in quadratic programs.
+        waits = not facts.cheap_pivoting or (
+            not facts.h_elliptic and is_heavy(facts) and _is_brief(facts)
+        )
+        if facts.h_positive and waits:
+            yield {"pivoting": False}
+        elif facts.single_factors and not facts.singular and _suits_single(facts):
+            yield {"precision": "single"}
     if not facts.singular:
         yield {}
     yield _STURDY

@@ -37,7 +37,7 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
     if scalar.nnz < matrix.nnz and _is_same_operator(matrix, scalar, width):
         cycle.product = partial(scalar.apply, width=width)
     elif matrix.comm.any(stiff.size):
-        exact = Inner("direct", symmetric=True, definite=True, many_solves=True)
+        exact = Inner("direct", symmetric=True, definite=True, ordering="amf", many_solves=True)
         factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
         # A cycle in single precision runs under FGMRES, which has no use for symmetry.
         return WithIslands(matrix, stiff, cycle, factorise, inner.precision == "double")

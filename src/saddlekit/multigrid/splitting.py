@@ -29,7 +29,9 @@ def _split(indptr: Array, indices: Array, data: Array, diagonal: Array, floor: A
             kept = abs(data[p]) >= min(floor[i], floor[indices[p]])
             centre += 0.0 if kept else data[p]
             away += abs(data[p]) if kept and indices[p] >= n else 0.0
-        pivot = max(centre, 0.5 * diagonal[i], 0.75 * away) if diagonal[i] > 0 else diagonal[i]
+        # The sweep converges if twice the pivot exceeds centre + away.
+        pivot = max(centre, 0.5 * diagonal[i], 0.65 * (centre + away))
+        pivot = pivot if diagonal[i] > 0 else diagonal[i]
         pivots[i] = pivot = pivot if pivot else 1.0
         scale = 1 / pivot
         for p in range(indptr[i], indptr[i + 1]):

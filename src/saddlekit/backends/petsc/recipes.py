@@ -37,7 +37,7 @@ def candidates(inner: Inner, ranks: int) -> list[Recipe]:
         switch = {"mat_cholmod_supernodal_switch": 250} if inner.many_solves else {}
         recipes.append(_factor("cholesky", "cholmod") | switch)
     if has("mumps"):
-        return [*recipes, *(_mumps(inner, slack) for slack in (50, 500, 5000))]
+        return [*recipes, *(_mumps(inner, slack) for slack in (200, 2000))]
     if has("superlu_dist"):
         return [*recipes, _factor("lu", "superlu_dist")]
     lu = _factor("lu", "umfpack" if has("umfpack") else "petsc")
@@ -70,16 +70,10 @@ def orthogonalise_twice() -> Recipe:
     return {f"ksp_{family}_cgs_refinement_type": "refine_ifneeded"}
 
 
-def boomeramg(aggressive: bool = False) -> Recipe:
+def boomeramg(**changes: Any) -> Recipe:
     """Classical multigrid with sparse coarse levels."""
-    settings = {
-        "coarsen_type": "HMIS",
-        "interp_type": "ext+i-mm",
-        "P_max": 4,
-        "strong_threshold": 0.4,
-    }
-    if aggressive:
-        settings |= {"agg_nl": 1, "agg_num_paths": 2, "agg_interp_type": "ext-mm"}
+    settings = {"coarsen_type": "HMIS", "interp_type": "ext+i", "P_max": 4, "strong_threshold": 0.4}
+    settings |= changes
     return {"pc_type": "hypre", **{f"pc_hypre_boomeramg_{k}": v for k, v in settings.items()}}
 
 
@@ -94,8 +88,9 @@ def hierarchy(inner: Inner) -> Recipe:
     recipe |= {"mg_coarse_ksp_type": "preonly", "mg_coarse_pc_type": "none"}
     if inner.aggregate or not has("hypre"):
         return recipe | gamg()
-    return (
-        recipe
-        | {"pc_type": "hmg"}
-        | {f"hmg_inner_{k}": v for k, v in boomeramg(inner.aggressive).items()}
-    )
+    # Interpolation by matrix products is quicker to build, but upsets hypre's own C/F smoother.
+    changes: Recipe = {"interp_type": "ext+i-mm"}
+    if inner.aggressive:
+        changes |= {"agg_nl": 1, "agg_num_paths": 2, "agg_interp_type": "ext-mm"}
+    hypre = {f"hmg_inner_{key}": value for key, value in boomeramg(**changes).items()}
+    return recipe | {"pc_type": "hmg"} | hypre
