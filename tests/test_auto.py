@@ -59,7 +59,7 @@ def facts(**changes):
     known = {"n": 10**6, "m": 10**5, "nnz": 10**7, "ranks": 1, "memory": 1e4, "flop_rate": 5e10}
     known |= {"fill": Fill(1e8, 1e12), "overridden": set()}
     known |= dict.fromkeys(["symmetric", "h_symmetric", "h_positive", "h_elliptic"], True)
-    known |= dict.fromkeys(["single_factors", "cheap_pivoting"], True)
+    known |= dict.fromkeys(["single_factors", "cheap_pivoting", "orderings"], True)
     absent = "singular has_S has_W has_Z has_modes has_long_rows sparse_augmentation h_diagonal"
     absent += " h_graded"
     return SimpleNamespace(**known | dict.fromkeys(absent.split(), False) | changes)
@@ -124,3 +124,16 @@ def test_the_libraries_own_cycles_serve_as_inner_solvers(family, option, kind):
     result = saddlekit.solve_assembled(*gallery.build(family, 12_000).to_petsc(), **{option: kind})
     assert f"inner solver {option[0]}: {kind}" in result.summary()
     assert result.iterations < 100 and not result.abandoned
+
+
+def test_a_slow_plan_gives_way_to_factors_in_a_sequence(PETSc):
+    p = gallery.build("sinkers2d", 20_000)
+    with saddlekit.Solver(p.H, p.A, backend="petsc") as solver:
+        methods = []
+        for scale in (1, 2, 3):
+            solver.update(H=scale * p.H)
+            result = solver.solve(scale * p.f, p.g)
+            methods.append(result.method)
+            residual = scale * (p.H @ result.x - p.f) + p.A.T @ result.y
+            assert np.linalg.norm(residual) <= 1e-8 * scale * np.linalg.norm(p.b)
+    assert methods == ["schur", "direct", "direct"]

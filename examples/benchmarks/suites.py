@@ -114,7 +114,7 @@ def sequence(args: Namespace) -> Iterator[Row]:
     cases = {}
     for family in args.families:
         name, values = DRIFTS[family]
-        size = _size(family, args)
+        size = max(_size(family, args), min(SIZES.values()))
         cases[family] = [
             case(family, size, args.seed, k, **{name: v}) for k, v in enumerate(values)
         ]

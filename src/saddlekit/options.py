@@ -133,7 +133,7 @@ class Options:
     inner_rtol: Any = _fraction(AUTO, "Tolerance of inner iterations")
     inner_max_it: int = _option(1000, int, "Most steps of an inner iteration")
     precision: str = _choice("Precision of factors and multigrid cycles", "double", "single")
-    ordering: str = _choice("Fill-reducing ordering", "amd", "amf", "qamd", "nd")
+    ordering: str = _choice("Fill-reducing ordering of MUMPS", "amd", "amf", "qamd", "nd")
     pivoting: Any = _option(
         AUTO, bool, "Pivot for stability when K is factorised; if not, shift it"
     )

@@ -33,7 +33,10 @@ def completed(facts: Facts, options: Options) -> Options:
     by_method = {"schur": _schur, "augmented": _augmented, "nullspace": _nullspace}
     if options.method in by_method:
         options = by_method[options.method](facts, options)
-    if options.factorises and options.ordering == AUTO:
+    # On one rank a definite block goes to CHOLMOD, which chooses its own ordering.
+    indefinite = options.method == "direct" or options.projection == "augmented"
+    by_mumps = facts.orderings and options.factorises and (indefinite or facts.ranks > 1)
+    if by_mumps and options.ordering == AUTO:
         minimum_degree = "qamd" if facts.has_long_rows else "amf"  # AMF is slow on long rows
         options = options.with_defaults(ordering="nd" if is_heavy(facts) else minimum_degree)
     cycles = {options.h_solver, options.s_solver} & {"amg", "sor", "cg"}

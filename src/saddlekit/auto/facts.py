@@ -26,7 +26,7 @@ class Facts:
         self.has_c = bool(blocks.C.nnz)
         self.has_S, self.has_W, self.has_Z = (M is not None for M in (hints.S, hints.W, hints.Z))
         self.has_modes = hints.near_nullspace is not None
-        self.cheap_pivoting = backend.cheap_pivoting
+        self.cheap_pivoting, self.orderings = backend.cheap_pivoting, backend.orderings
         self.overridden = {role for role in "hsk" if backend.overridden(role)}
         self.single_factors, self.flop_rate = backend.single_factors, backend.flop_rate
 

@@ -40,6 +40,13 @@ def set_up_cost(facts: Facts, plan: Plan) -> float:
     return min(60.0, steps_per_factorisation(facts) * facts.nnz / facts.fill.entries)
 
 
+def is_outrun(facts: Facts, options: Options, plan: Plan, steps: int) -> bool:
+    """Whether factorising each further K, with the symbolic phase reused, would beat `plan`."""
+    if plan.final or plan.options.factorises or steps < 50:
+        return False
+    return 2 * steps > steps_per_factorisation(facts) and fits(facts, options)
+
+
 def stale_patience(fresh_steps: int, cost: float) -> Patience:
     """Give up the set-up of an earlier K when a new one would be done sooner."""
     return lambda spent, ahead: (

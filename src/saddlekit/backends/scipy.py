@@ -33,12 +33,20 @@ class SuperLU:
             self.description += ", ordering reused"
         elif on_diagonal:  # minimum degree is quadratic in a dense row, so those go last by hand
             self.order = _dense_rows_last(matrix)
-        local = matrix.local if self.order is None else matrix.local[self.order][:, self.order]
+        # A long row that is taken as a pivot early fills everything, so it is made to look small.
+        long = matrix.long_rows()
+        self.weights = np.where(long, 2.0**-30, 1) if long.any() and not on_diagonal else None
+        local = matrix.local if self.weights is None else matrix.scaled(self.weights).local
+        local = local if self.order is None else local[self.order][:, self.order]
         self.lu: Any = _splu(local, ordering if self.order is None else "NATURAL", on_diagonal)
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
         order = slice(None) if self.order is None else self.order
+        if self.weights is not None and not transpose:
+            b = b * self.weights
         out[order] = self.lu.solve(b[order], "T" if transpose else "N")
+        if self.weights is not None and transpose:
+            out *= self.weights
 
 
 def _splu(local: Any, ordering: str, on_diagonal: bool) -> Any:
@@ -70,6 +78,7 @@ class ScipyBackend:
 
     name = "scipy"
     single_factors = False
+    orderings = False
     cheap_pivoting = False
     flop_rate = 5e9
 

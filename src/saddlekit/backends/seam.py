@@ -70,6 +70,7 @@ class Backend(Protocol):
     name: str
     comm: Comm
     single_factors: bool  # whether factorisations can run in single precision
+    orderings: bool  # whether `Inner.ordering` has any effect
     cheap_pivoting: bool  # whether a factorisation can pivot and still keep a symmetric ordering
     flop_rate: float  # of a sparse factorisation, for each second that reads 1e9 matrix entries
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
 
 from saddlekit.auto.facts import Facts
-from saddlekit.auto.patience import Patience, patience, set_up_cost, stale_patience
+from saddlekit.auto.patience import Patience, is_outrun, patience, set_up_cost, stale_patience
 from saddlekit.auto.plans import Plan, fits, plans
 from saddlekit.backends.seam import Backend
 from saddlekit.errors import SetupError
@@ -49,6 +50,9 @@ class Ladder:
     def inherit(self, before: Active, keep: bool) -> None:
         """Start from the plan of an earlier K, and from its set-up if `keep` or if that pays."""
         if not _same_shape(before.setup.system, self.system):
+            return
+        if not keep and is_outrun(self.facts, self.options, before.plan, before.fresh_steps or 0):
+            self._plans = dropwhile(lambda plan: plan.options.method != "direct", self._plans)
             return
         self._smin, self._plans = before.setup.smin, _starting_with(before.plan, self._plans)
         if keep:

@@ -46,7 +46,7 @@ class PetscBackend:
         self.petsc_comm = self._anchor.getComm()
         self.comm = Comm(self.petsc_comm.tompi4py() if comm.size > 1 else None)
         self.prefix = f"{prefix}saddle_"
-        self.single_factors = recipes.has_single_factors()
+        self.single_factors, self.orderings = recipes.has_single_factors(), recipes.has("mumps")
         self._inverses: dict[str, KSPInverse] = {}
         self._krylov: dict[str, tuple[Any, bridge.Shell, bridge.Shell, Any]] = {}
         self._collect()

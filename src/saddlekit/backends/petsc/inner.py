@@ -85,8 +85,9 @@ class KSPInverse:
         """Take new values on the same pattern, keeping the symbolic work."""
         self.matrix = matrix
         mat = self.ksp.getOperators()[0]
-        mat.setValuesCSR(*bridge.global_rows(matrix))
-        mat.assemble()
+        values = bridge.to_mat(matrix, mat.getComm(), mat.getBlockSize())
+        values.copy(mat, PETSc.Mat.Structure.SAME_NONZERO_PATTERN)
+        values.destroy()
         self._set_up()
         self.description = self._describe() + ", symbolic phase reused"
 
