@@ -190,3 +190,11 @@ def test_a_solver_outlives_failed_solves(route):
         assert solver.solve(b, guess=result.z).iterations == 0
     with pytest.raises(saddlekit.InputError, match="destroyed"):
         solver.solve(b)
+
+
+def test_rounding_above_b_itself_does_not_hide_a_right_answer():
+    rng = np.random.default_rng(0)
+    A, g = rng.standard_normal((2, 5)) * [[1e3], [1]], np.array([-984.0, -1000.0])
+    result = saddlekit.solve(2.5e18 * np.diag(rng.uniform(1, 2, 5)), A, np.zeros(5), g)
+    assert result.reason is saddlekit.Reason.ROUNDING
+    np.testing.assert_allclose(A @ result.x, g, rtol=1e-12)

@@ -38,7 +38,8 @@ class Facts:
     @cached_property
     def fill(self) -> Fill:
         """What a factorisation of K would cost."""
-        return predict_fill(self._blocks, mesh_in_h=self.h_elliptic)
+        in_h = self.h_elliptic or (not self.h_diagonal and self.a_is_incidence)
+        return predict_fill(self._blocks, mesh_in_h=in_h)
 
     @cached_property
     def h_positive(self) -> bool:
@@ -80,12 +81,18 @@ class Facts:
         return self._comm.dot(u, H.apply(u)) < 0.25 * self._comm.dot(u, force)
 
     @cached_property
+    def h_contrasts(self) -> bool:
+        """Whether diag(H) varies over many orders, fixed and penalised rows apart."""
+        settled = self._blocks.parts(self._system.scaling.stiff)[0]
+        d = self._H.diagonal[(self._H.lengths > 1) & ~settled]
+        return self._comm.max(d) * self._comm.max(1 / d) > 1e3
+
+    @cached_property
     def h_graded(self) -> bool:
-        """Whether diag(H) varies over many orders, but without jumps between neighbours."""
-        H = self._H
-        d = H.diagonal[H.lengths > 1]
-        if self._comm.max(d) * self._comm.max(1 / d) < 1e4:
+        """Whether it does so without jumps between neighbours."""
+        if not self.h_contrasts:
             return False
+        H = self._H
         neighbours = H.with_values(np.ones(H.local.nnz)).apply(H.diagonal)
         return self._comm.max(neighbours / (H.diagonal * H.lengths)) < 100
 

@@ -102,12 +102,15 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
             )
         else:
             settings, why = {"method": "schur"}, "H is elliptic, so multigrid suits it"
-        if not _graded_and_light(facts):
+        if not _contrasting_and_light(facts):
             yield settings | {"h_solver": "amg"}, why
         return
     if not facts.m:
         return
     if facts.a_is_incidence:
+        if _suits_one_cholesky(facts):
+            settings = {"method": "augmented", "h_solver": "direct", "gamma": 1e8}
+            yield settings, "H_γ has the pattern of H, and a plane mesh gives it small factors"
         settings = {"method": "schur", "schur": "selfp", "s_solver": "amg"}
         rough = {"h_solver": "jacobi", "fact_type": "full"}
         smoothed = {"h_solver": "sor", "fact_type": "upper"}
@@ -135,9 +138,16 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
         yield settings, "A diag(H)⁻¹ Aᵀ is much cheaper to factorise than K"
 
 
-def _graded_and_light(facts: Facts) -> bool:
-    """A graded coefficient costs some hundred steps, which a small factorisation beats."""
-    return bool(facts.m) and facts.h_graded and steps_per_factorisation(facts) < 200
+def _contrasting_and_light(facts: Facts) -> bool:
+    """A contrast in the coefficient costs some hundred steps, which a small factorisation beats."""
+    return bool(facts.m) and facts.h_contrasts and steps_per_factorisation(facts) < 200
+
+
+def _suits_one_cholesky(facts: Facts) -> bool:
+    """On triangles, and on one rank, a supernodal Cholesky factorisation beats multigrid."""
+    quick = facts.ranks == 1 and facts.cheap_pivoting and facts.a_row_length < 3.5
+    regular = facts.symmetric and not (facts.h_diagonal or facts.singular or facts.has_c)
+    return quick and regular and facts.n < 2e6 and not is_heavy(facts, 1e4)
 
 
 def _is_brief(facts: Facts) -> bool:

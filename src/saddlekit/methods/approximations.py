@@ -120,7 +120,10 @@ def user(setup: Setup, h_inverse: Operator) -> Operator:
 def _solver(setup: Setup, S: Matrix) -> Operator:
     symmetric = setup.system.symmetric or is_symmetric(S, setup.system.s_diagonal**-0.5)
     kind, many = setup.options.s_solver, setup.options.method == "nullspace"
-    return setup.definite_inverse("s", S, kind, symmetric=symmetric, many_solves=many)
+    paths = int(
+        setup.options.h_solver == "sor"
+    )  # diag(H) is then too rough for a strong cycle to pay
+    return setup.definite_inverse("s", S, kind, symmetric=symmetric, many_solves=many, paths=paths)
 
 
 def _complement(setup: Setup, h_inverse: Operator) -> Operator:

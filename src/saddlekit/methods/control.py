@@ -40,7 +40,9 @@ def control(setup: Setup) -> Method:
     T = signs * np.sqrt(N / lumped)
     F = A1.scaled(signs).plus_diagonal(np.abs(T) * lumped)
     symmetric = is_symmetric(F, F.diagonal**-0.5)
-    f_inverse = ft_inverse = setup.definite_inverse("s", F, options.s_solver, symmetric=symmetric)
+    f_inverse = ft_inverse = setup.definite_inverse(
+        "s", F, options.s_solver, symmetric=symmetric, paths=2
+    )
     if not symmetric:
         ft_inverse = setup.definite_inverse("st", F.transposed(), options.s_solver, symmetric=False)
     h2_inverse = setup.definite_inverse("c", H2, options.h_solver, symmetric=system.h_symmetric)

@@ -27,8 +27,8 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
         scalar, width = scalar_form(matrix, size)
         stiff = stiff_rows(matrix) if size > 1 and inner.symmetric else stiff
         # For a smooth vector field the couplings that are left out limit convergence anyway.
-        aggressive = size > 1 and not matrix.comm.any(stiff.size)
-        inner = replace(inner, block_size=1, near_nullspace=None, aggressive=aggressive)
+        paths = 2 if size > 1 and not matrix.comm.any(stiff.size) else inner.paths
+        inner = replace(inner, block_size=1, near_nullspace=None, paths=paths)
     with backend.event("Coarsen"):
         coarse = backend.coarsen(role, scalar, inner)
     cycle = Cycle(scalar, coarse, inner.precision, width, lumped=not inner.aggregate)

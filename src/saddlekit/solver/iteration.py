@@ -53,7 +53,9 @@ class Iteration:
                 self.best = following
                 return goal.verdict(following) or Reason.MAX_IT
             gain = min(following.worst / current.worst, following.scaled / (current.scaled or 1))
-            if following.worst < current.worst or (gain < 0.5 and following.worst < 1):
+            # In the caller's units, rounding in a right answer may exceed b itself.
+            sound = following.worst < 1 or following.scaled <= goal.rtol
+            if following.worst < current.worst or (gain < 0.5 and sound):
                 self.best = following
             if not plain_step:
                 slow = hopeless or gain > 0.5 or self.best is current or self._has_hit_floor()

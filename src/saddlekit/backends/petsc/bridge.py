@@ -34,7 +34,13 @@ def global_rows(matrix: Matrix) -> tuple[Array, Array, Array]:
 def to_mat(matrix: Matrix, comm: Any, block_size: int = 1, modes: Array | None = None) -> Any:
     """An AIJ copy of `matrix`, with `modes` as its near-null space."""
     sizes = [(layout.size, layout.total) for layout in (matrix.rows, matrix.cols)]
-    mat = PETSc.Mat().createAIJ(sizes, bsize=block_size, csr=global_rows(matrix), comm=comm)
+    indptr, columns, data = global_rows(matrix)
+    if comm.size == 1:  # PETSc can then share the pattern, which neither side ever changes
+        mat = PETSc.Mat().createAIJWithArrays(
+            sizes, (indptr, columns, data.copy()), block_size, comm
+        )
+    else:
+        mat = PETSc.Mat().createAIJ(sizes, block_size, csr=(indptr, columns, data), comm=comm)
     if modes is not None:
         vectors = [to_vec(mode, comm) for mode in modes.T]
         mat.setNearNullSpace(PETSc.NullSpace().create(vectors=vectors, comm=comm))

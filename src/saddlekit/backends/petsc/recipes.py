@@ -90,7 +90,7 @@ def hierarchy(inner: Inner) -> Recipe:
         return recipe | gamg()
     # Interpolation by matrix products is quicker to build, but upsets hypre's own C/F smoother.
     changes: Recipe = {"interp_type": "ext+i-mm"}
-    if inner.aggressive:
-        changes |= {"agg_nl": 1, "agg_num_paths": 2, "agg_interp_type": "ext-mm"}
+    if inner.paths:
+        changes |= {"agg_nl": 1, "agg_num_paths": inner.paths, "agg_interp_type": "ext-mm"}
     hypre = {f"hmg_inner_{key}": value for key, value in boomeramg(**changes).items()}
     return recipe | {"pc_type": "hmg"} | hypre
