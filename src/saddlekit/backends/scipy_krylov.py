@@ -34,6 +34,8 @@ def iterate(
         nonlocal steps
         steps += flexible  # GCROT calls back once a cycle, the others once a step
         M(v, out)
+        if not np.isfinite(out @ out):  # which the library would refuse with a ValueError
+            raise _Stopped
 
     def look(iterate: Array) -> None:
         nonlocal steps, seen
@@ -61,7 +63,7 @@ def iterate(
         settings = {"rtol": 0.0 if how.kind == "minres" else how.rtol}
     operator, inverse = as_linear_operator(K, b.size), as_linear_operator(precondition, b.size)
     # The caller checks the answer, so the library's doubts about it are dropped.
-    with warnings.catch_warnings(record=True), suppress(_Stopped, ValueError):
+    with warnings.catch_warnings(record=True), suppress(_Stopped, np.linalg.LinAlgError):
         x = method(operator, b, maxiter=how.max_it, M=inverse, callback=look, **settings)[0]
     return x, steps
 
