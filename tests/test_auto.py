@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.sparse.linalg import gmres
 
 import saddlekit
 from conftest import RANKS
@@ -139,3 +140,13 @@ def test_a_slow_plan_gives_way_to_factors_in_a_sequence(PETSc):
             residual = scale * (p.H @ result.x - p.f) + p.A.T @ result.y
             assert np.linalg.norm(residual) <= 1e-8 * scale * np.linalg.norm(p.b)
     assert methods == ["schur", "direct", "direct"]
+
+
+@pytest.mark.petsc
+def test_a_preconditioner_for_another_iteration_gets_no_huge_gamma():
+    p = gallery.build("darcy2d", 8000)
+    with saddlekit.Solver(p.H, p.A, backend="petsc") as solver:
+        assert solver.solve(p.f, p.g).gamma == 1e8
+        z, _ = gmres(p.K, p.b, M=solver.as_preconditioner(), rtol=1e-11, restart=60, maxiter=2)
+        assert solver.solve(p.f, p.g).gamma is None
+    assert np.linalg.norm(p.b - p.K @ z) <= 1e-10 * np.linalg.norm(p.b)

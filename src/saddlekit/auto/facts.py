@@ -27,6 +27,7 @@ class Facts:
         self.has_S, self.has_W, self.has_Z = (M is not None for M in (hints.S, hints.W, hints.Z))
         self.has_modes = hints.near_nullspace is not None
         self.cheap_pivoting, self.orderings = backend.cheap_pivoting, backend.orderings
+        self.hosted = False  # applied by the caller's iteration, with none of our refinement
         self.overridden = {role for role in "hsk" if backend.overridden(role)}
         self.single_factors, self.flop_rate = backend.single_factors, backend.flop_rate
 

@@ -95,20 +95,17 @@ def _fast(facts: Facts) -> Iterator[tuple[Settings, str]]:
         return
     settings: Settings
     if facts.h_elliptic:
+        if _contrasting_and_light(facts):
+            return
         if facts.m and facts.sparse_augmentation and not facts.has_S:
-            settings, why = (
-                {"method": "augmented"},
-                "H is elliptic, and AᵀWA adds few entries to it",
-            )
+            yield {"method": "augmented", "h_solver": "amg"}, "H is elliptic, and AᵀWA adds little"
         else:
-            settings, why = {"method": "schur"}, "H is elliptic, so multigrid suits it"
-        if not _contrasting_and_light(facts):
-            yield settings | {"h_solver": "amg"}, why
+            yield {"method": "schur", "h_solver": "amg"}, "H is elliptic, so multigrid suits it"
         return
     if not facts.m:
         return
     if facts.a_is_incidence:
-        if _suits_one_cholesky(facts):
+        if _suits_one_cholesky(facts) and not facts.hosted:  # such a γ needs our refinement
             settings = {"method": "augmented", "h_solver": "direct", "gamma": 1e8}
             yield settings, "H_γ has the pattern of H, and a plane mesh gives it small factors"
         settings = {"method": "schur", "schur": "selfp", "s_solver": "amg"}

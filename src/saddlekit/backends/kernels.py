@@ -1,6 +1,6 @@
-"""The compiled loop behind every sparse product and Gauss–Seidel sweep.
+"""The compiled loops: one behind every product and Gauss–Seidel sweep, and two that copy.
 
-It is compiled on the first import and cached on disk from then on.
+They are compiled on the first import and cached on disk from then on.
 """
 
 from __future__ import annotations
@@ -95,3 +95,29 @@ def sweep(dtype: type, width: int, padded: bool) -> Callable[..., None]:
 for _width in range(1, MAX_WIDTH + 1):  # loaded now, so that no solve waits for them
     for _dtype, _padded in ((np.float64, False), (np.float64, True), (np.float32, True)):
         sweep(_dtype, _width, _padded)
+
+
+_INDEX, _REAL = vector_type(np.uint32), vector_type(np.float64)
+
+
+@compiled((_INDEX, _INDEX, _REAL, _REAL, _REAL, vector_type("d", readonly=False)))
+def scale_entries(
+    indptr: Array, indices: Array, data: Array, left: Array, right: Array, scaled: Array
+) -> None:
+    """Write the entries of diag(left) M diag(right) into `scaled`."""
+    for i in range(indptr.size - 1):
+        for p in range(indptr[i], indptr[i + 1]):
+            scaled[p] = data[p] * left[i] * right[indices[p]]
+
+
+@compiled((_INDEX, _INDEX, _REAL, _INDEX, *(vector_type(t, readonly=False) for t in "iid")))
+def append_rows(
+    indptr: Array, indices: Array, data: Array, slots: Array, ends: Array, at: Array, values: Array
+) -> None:
+    """Copy each row to where `ends` points in `at` and `values`, and advance `ends` past it."""
+    for i in range(indptr.size - 1):
+        end = np.uint32(ends[i])
+        for p in range(indptr[i], indptr[i + 1]):
+            at[end], values[end] = slots[indices[p]], data[p]
+            end = np.uint32(end + 1)
+        ends[i] = end

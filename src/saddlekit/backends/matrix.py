@@ -79,17 +79,25 @@ class Matrix:
         comm = grid[0][0].comm
         rows = Layout(comm, sum(line[0].rows.size for line in grid))
         cols = Layout(comm, sum(block.cols.size for block in grid[0]))
-        parts, labels = [], []
-        first = cols.starts[:-1]  # where each rank's share of this block column will start
+        first = cols.starts[:-1]  # where each rank's share of the next block column will start
+        placed = []  # each block, its block row, and the new numbers of its own and ghost columns
         for column in zip(*grid, strict=True):
-            ghosts = np.unique(np.concatenate([block.ghosts for block in column]))
-            parts.append(sp.vstack([block._over(ghosts) for block in column], format="csr"))
             old = column[0].cols
             shift = first - old.starts[:-1]
-            owners = np.searchsorted(old.starts, ghosts, side="right") - 1
-            labels += [old.ids + shift[comm.rank], ghosts + shift[owners]]
+            for i, M in enumerate(column):
+                owners = np.searchsorted(old.starts, M.ghosts, side="right") - 1
+                placed.append((M, i, old.ids + shift[comm.rank], M.ghosts + shift[owners]))
             first = first + np.diff(old.starts)
-        return cls.from_labelled(sp.hstack(parts, format="csr"), np.concatenate(labels), rows, cols)
+        ghosts = np.unique(np.concatenate([away for *_, away in placed]))
+
+        lengths = [np.sum([M.lengths for M in line], axis=0) for line in grid]
+        indptr = np.concatenate([[0], *lengths]).cumsum().astype(np.int32)
+        ends = np.split(indptr[:-1].copy(), np.cumsum([part.size for part in lengths]))
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+        for M, i, own, away in placed:
+            slots = np.concatenate([own - cols.start, cols.size + np.searchsorted(ghosts, away)])
+            kernels.append_rows(*M._arrays, kernels.unsigned(slots), ends[i], indices, data)
+        return cls(csr(data, indices, indptr, cols.size + ghosts.size), rows, cols, ghosts)
 
     @cached_property
     def halo(self) -> Halo:
@@ -190,11 +198,10 @@ class Matrix:
 
     def scaled(self, left: Array | None = None, right: Array | None = None) -> Matrix:
         """diag(left) M diag(right)."""
-        data = self.local.data
-        if left is not None:
-            data = data * self.by_row(left)
-        if right is not None:
-            data = data * self.by_column(right)
+        left = np.ones(self.rows.size) if left is None else np.ascontiguousarray(left, float)
+        right = np.ones(self.cols.size) if right is None else np.ascontiguousarray(right, float)
+        data = np.empty(self.local.data.size)
+        kernels.scale_entries(*self._arrays, left, self.extend(right), data)
         return self.with_values(data)
 
     def where(self, keep: Array) -> Matrix:

@@ -70,7 +70,7 @@ class Engine:
             ladder = Ladder(recognise(source, self.options.triangular), self.backend, self.options)
             if self.active:
                 ladder.inherit(self.active, keep)
-                ladder.hosted = self.ladder.hosted
+                ladder.facts.hosted = self.facts.hosted
         self._ladder, self._transposed = ladder, None
 
     def set_up(self) -> Active:
@@ -145,10 +145,10 @@ class Engine:
         unfit = active is not None and (
             active.lagged
             or active.plan.options.precision != self.options.precision
-            or (active.setup.gamma and not ladder.hosted)
+            or (active.setup.gamma and not ladder.facts.hosted)
         )
         outdated = ladder.options.precision != self.options.precision
-        ladder.options, ladder.hosted = self.options, True
+        ladder.options, ladder.facts.hosted = self.options, True
         if unfit or (outdated and active is None):
             ladder.rewind()
         self.set_up()
@@ -167,7 +167,7 @@ class Engine:
         if self._transposed is None:
             engine = Engine(self.backend.sibling(), self.options)
             engine.load(system.source.transposed())
-            engine.ladder.hosted, self._transposed = self.ladder.hosted, engine
+            engine.facts.hosted, self._transposed = self.facts.hosted, engine
         self._transposed.options = self.options
         return self._transposed
 
@@ -191,7 +191,7 @@ class Engine:
 
     def _runs_off(self, b: Array) -> bool:
         """Whether our factors of K map b to a z so large that a host's estimates mean nothing."""
-        if not (self.ladder.hosted and self.active and self.active.plan.options.method == "direct"):
+        if not (self.facts.hosted and self.active and self.active.plan.options.method == "direct"):
             return False
         system, z = self.system, np.empty(b.size)
         with np.errstate(all="ignore"):

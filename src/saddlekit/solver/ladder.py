@@ -37,7 +37,6 @@ class Ladder:
     def __init__(self, system: System, backend: Backend, options: Options) -> None:
         self.system, self.backend, self.options = system, backend, options
         self.facts = Facts(system, backend)
-        self.hosted = False  # applied by the caller's iteration, with none of our refinement
         self._smin: Estimate | None = None
         self.rewind()
 
@@ -71,7 +70,7 @@ class Ladder:
                 self.rewind()
                 raise SetupError("; then ".join(dict.fromkeys(causes)) or "no method is left")
             setup = Setup(self.backend, self.system, plan.options, self._smin)
-            setup.hosted = self.hosted
+            setup.hosted = self.facts.hosted
             try:
                 self._check_memory(plan.options)
                 with self.backend.event("SetUp"), np.errstate(all="ignore"):
