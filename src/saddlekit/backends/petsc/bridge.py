@@ -36,9 +36,8 @@ def to_mat(matrix: Matrix, comm: Any, block_size: int = 1, modes: Array | None =
     sizes = [(layout.size, layout.total) for layout in (matrix.rows, matrix.cols)]
     indptr, columns, data = global_rows(matrix)
     if comm.size == 1:  # PETSc can then share the pattern, which neither side ever changes
-        mat = PETSc.Mat().createAIJWithArrays(
-            sizes, (indptr, columns, data.copy()), block_size, comm
-        )
+        mat = PETSc.Mat().createAIJWithArrays(sizes, (indptr, columns, data.copy()), comm=comm)
+        mat.setBlockSize(block_size)
     else:
         mat = PETSc.Mat().createAIJ(sizes, block_size, csr=(indptr, columns, data), comm=comm)
     if modes is not None:
