@@ -22,7 +22,7 @@ from saddlekit.pc.multigrid.splitting import padded, split_rows
 from saddlekit.pc.multigrid.steps import Step, Steps
 
 _DROP = 0.015  # an entry below this share of both its diagonal entries is lumped
-_OFF_RANK = 0.15  # the share of a level's couplings between ranks above which it is swept twice
+_OFF_RANK = 0.4  # the share of a level's couplings between ranks above which it is swept twice
 _SINGULAR = 1e-9  # a singular value of the coarsest matrix, scaled to a unit diagonal
 
 
