@@ -35,3 +35,18 @@ def test_linear_functions_are_interpolated_from_the_vertices(dim, cells, element
 @pytest.mark.parametrize(("dim", "cells"), [(2, 20), (3, 7)])
 def test_linear_elements_are_left_alone(dim, cells):
     assert found(elements.linear(dim, cells))[0] is None
+
+
+@on_ranks
+@pytest.mark.parametrize("element", [skfem.ElementHex2, skfem.ElementTetP2])
+def test_coordinates_tell_the_vertices_of_a_free_surface(element):
+    kind = skfem.MeshHex if element is skfem.ElementHex2 else skfem.MeshTet
+    mesh = kind.init_tensor(*[np.linspace(0, 1, 6) ** 1.2] * 3)
+    basis = skfem.Basis(mesh, element(), intorder=4)
+    rows = layout(np.random.default_rng(1), basis.N)
+    A = shared((elements.laplacian(basis) + 1e-3 * elements.mass(basis)).toarray(), rows)
+    modes = np.c_[np.ones(basis.N), basis.doflocs.T]
+    P, owned = vertex_interpolation(A, modes[rows.ids])
+    vertices = rows.comm.concatenate(rows.ids[owned])
+    assert vertices.size <= 1.2 * mesh.nvertices
+    np.testing.assert_allclose(P.replicated() @ modes[vertices], modes, atol=1e-12)

@@ -14,16 +14,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from saddlekit.linalg.comm import Array, Layout
-from saddlekit.linalg.compiler import Csr, Indices, IndicesOut, Kernel, Scalar, ScalarsOut
+from saddlekit.linalg.compiler import Csr, Indices, IndicesOut, Kernel, Scalar, Scalars, ScalarsOut
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.overlap import overlapping
-from saddlekit.linalg.rows import unsigned
+from saddlekit.linalg.rows import Block, unsigned
 
 _TOLERANCES = 0.0, 0.3  # the share of a node's neighbours that a vertex may lack, if entries cancel
 _WORSE = 0.11  # a vertex that lacks this share more than the best one is not a node's own
 _HELD = 0.02  # the row sum over the diagonal entry from which a node is beside a Dirichlet boundary
 _MOST_VERTICES = 0.3  # the share of the nodes above which the elements are linear already
 _INEXACT = 1e-4  # the error in a mode, against its largest entry, at which a node is kept
+_MIDWAY = 1e-8  # the tolerance of a midpoint, relative to the length of its edge
 _SAMPLE = 2000  # rows
 _LEAST_SPREAD = 1.35  # of the rows' lengths: the 95th percentile over the median
 
@@ -59,32 +60,80 @@ def _cover(
                 fewest[i] = min(fewest[i], missing[p])
 
 
+@partial(Kernel, real=True)
+def _midpoints(
+    graph: Csr,
+    lengths: Indices,
+    nodes: Indices,
+    places: Scalars,
+    room: IndicesOut,
+    ends: IndicesOut,
+) -> None:
+    """For each of `nodes`, the nearest two neighbours with longer rows that it lies midway between.
+
+    `places` is a generic linear function of the coordinates. One of the two rows may be only as
+    long as the node's own. The `ends` of a node without such a pair are left as they are.
+    """
+    indptr, indices, _ = graph
+    for n, i in enumerate(nodes):
+        count, nearest = 0, np.inf
+        for p in range(indptr[i], indptr[i + 1]):
+            room[count] = indices[p]
+            count += (lengths[indices[p]] >= lengths[i]) & (indices[p] != i)
+        for j in room[:count]:
+            gap = places[j] - places[i]
+            for k in room[: count if lengths[j] > lengths[i] and abs(gap) < nearest else 0]:
+                if abs(places[k] - places[i] + gap) < _MIDWAY * abs(gap):
+                    ends[2 * n], ends[2 * n + 1], nearest = j, k, abs(gap)
+
+
 def vertex_interpolation(A: Matrix, modes: Array | None = None) -> tuple[Matrix, Array] | None:
     """The interpolation from the vertices, and their rows; None if the elements are linear.
 
-    A node at which it would miss the `modes`, which have a row for each, counts as a vertex too.
+    The `modes`, which have a row for each node, are interpolated exactly. That corrects the pattern
+    on a free surface, whose vertices are covered by those beneath them.
     """
     if (found := _parents(A)) is None:
         return None
-    is_vertex, nodes, parents = found
+    graph, is_vertex, nodes, parents = found
     # Beside a Dirichlet boundary a node has lost parents, whose values are zero.
     held = A.apply(np.ones(A.rows.size)) > _HELD * A.diagonal
     weights = 1 / np.maximum(np.bincount(nodes, minlength=held.size), 1 + held)[nodes]
+    W = sp.csr_array((weights, (nodes, parents)), (held.size, A.labels.size))
     if modes is not None:
-        means = sp.csr_array((weights, (nodes, parents)), (held.size, A.labels.size))
-        errors = np.abs(means @ A.extend(modes) - modes).max(axis=1)
-        is_vertex |= (errors > _INEXACT * A.comm.max(np.abs(modes))) & ~held & (A.lengths > 1)
-        weights, nodes, parents = (a[~is_vertex[nodes]] for a in (weights, nodes, parents))
+        extended = A.extend(modes)
+        errors = np.abs(W @ extended - modes).max(axis=1)
+        wrong = (errors > _INEXACT * A.comm.max(np.abs(modes))) & ~held & ~is_vertex
+        wrong &= A.lengths > 1
+        halves = _halves(A, graph, np.flatnonzero(wrong), extended)
+        W = sp.diags_array(1.0 * ~wrong) @ W + halves
+        is_vertex |= wrong & (np.diff(halves.indptr) == 0)
     rows = np.flatnonzero(is_vertex)
     vertices = Layout(A.comm, rows.size)
-    numbers = A.extend(vertices.start + np.cumsum(is_vertex) - 1)
-    entries = np.r_[nodes, rows], np.r_[numbers[parents], vertices.ids]
-    P = sp.csr_array((np.r_[weights, np.ones(rows.size)], entries), (held.size, vertices.total))
-    return Matrix.from_rows(P.data, P.indices, P.indptr, A.rows, vertices), rows
+    W += sp.csr_array((np.ones(rows.size), (rows, rows)), W.shape)
+    step = Matrix.from_rows(W.data, A.labels[W.indices], W.indptr, A.rows, A.rows)
+    P = Matrix.from_rows(
+        np.ones(rows.size), vertices.ids, np.r_[0, np.cumsum(is_vertex)], A.rows, vertices
+    )
+    # A cell's centre is midway between two faces', and those between two edges'.
+    for _ in range(1 if modes is None else 3):
+        P = step @ P
+    return P, rows
 
 
-def _parents(A: Matrix) -> tuple[Array, Array, Array] | None:
-    """Which nodes are vertices, and the pairs of another node and a vertex of its own."""
+def _halves(A: Matrix, graph: Block, nodes: Array, modes: Array) -> sp.csr_array:
+    """Those of `nodes` that lie midway between two others, as the mean of the two."""
+    places = modes @ np.sqrt(2 + np.arange(modes.shape[1]))
+    lengths, index = A.extend(A.lengths), graph.indptr.dtype
+    ends, room = np.full(2 * nodes.size, -1, index), np.empty(lengths.size + 1, index)
+    sizes, turns = (unsigned(array.astype(index)) for array in (lengths, nodes))
+    _midpoints(graph.arrays, sizes, turns, places, unsigned(room), unsigned(ends))
+    entries = np.repeat(nodes, 2)[ends >= 0], ends[ends >= 0]
+    return sp.csr_array((np.full(entries[0].size, 0.5), entries), (A.rows.size, lengths.size))
+
+
+def _parents(A: Matrix) -> tuple[Block, Array, Array, Array] | None:
+    """The graph, its vertices, and the pairs of another node and a vertex of its own."""
     comm, coupled = A.comm, A.lengths > 1
     sample = comm.concatenate(A.lengths[coupled][:: 1 + A.rows.total // _SAMPLE])
     if not sample.size or np.quantile(sample, 0.95) < _LEAST_SPREAD * np.median(sample):
@@ -102,5 +151,5 @@ def _parents(A: Matrix) -> tuple[Array, Array, Array] | None:
             pairs = np.flatnonzero(missing <= tolerance)
             nodes, parents = graph.indices[pairs], np.searchsorted(graph.indptr, pairs, "right") - 1
             own = A.extend(is_vertex)[parents] & (missing[pairs] <= fewest[nodes] + _WORSE)
-            return is_vertex, nodes[own], parents[own]
+            return graph, is_vertex, nodes[own], parents[own]
     return None
