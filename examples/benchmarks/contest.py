@@ -17,6 +17,7 @@ from recipes import USUAL
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 REPLY = "reply: "
+CANDIDATES = "candidates"  # in place of an entrant, asks for a list of saddlekit's plans
 LONGEST = 3600.0  # seconds after which even a run that is never stopped counts as hung
 
 

@@ -12,7 +12,7 @@ from wide.system import System, aij
 
 def operands(p: System, entrant: str, options: str) -> tuple[Any, Any, Any]:
     """Return K, b and, for a recipe that takes it, the mass matrix with the sign of −S."""
-    if entrant == "saddlekit":
+    if recipes.is_ours(entrant):
         return *p.to_petsc(), None
     if "fieldsplit" not in options:
         p = replace(p, K=_with_diagonal(p.K)) if "ilu" in options.split() else p

@@ -28,6 +28,7 @@ SUITES = {
     "peers": (None, 1.0, [1, 2]),
     "wide": (None, 1.0, [1, 2]),
     "unseen": (None, 1.0, [1, 2]),
+    "candidates": (None, 1.0, [1, 2]),
     "against": (None, 1.0, [1, 2]),
     "fallback": (None, 1.0, [1]),
     "sequence": (list(suites.DRIFTS), 0.125, [1]),
@@ -66,7 +67,7 @@ def arguments() -> argparse.Namespace:
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
     known = [*(suites.sizes(suite) if suite in ("wide", "unseen") else gallery.FAMILIES)]
-    known += wide.KINDS if suite in ("scaling", "ranks") else []
+    known += wide.KINDS if suite in ("scaling", "ranks", "candidates") else []
     if unknown := set(args.families) - set(known):
         parser.error(f"the suite has no {', '.join(unknown)}; choose from {', '.join(known)}")
     if suite == "against" and not (args.other and (args.other / "src/saddlekit").is_dir()):

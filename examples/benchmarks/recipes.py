@@ -15,10 +15,20 @@ PLUGIN = f"-ksp_type python -ksp_python_type saddlekit.petsc.KSP -ksp_rtol {RTOL
 MULTIGRID = {"method": "schur", "h_solver": "amg"}  # a plan that calls compiled kernels
 
 
+def is_ours(entrant: str) -> bool:
+    """Say whether an entrant is saddlekit, whose name may be followed by options."""
+    return entrant.startswith("saddlekit")
+
+
+def flags(keywords: dict[str, object]) -> str:
+    """Spell saddlekit's keywords as PETSc options."""
+    return "".join(f" -saddle_{key} {value}" for key, value in keywords.items())
+
+
 def options(entrant: str, ranks: int, penalty: Callable[[], float]) -> str:
     """Return an entrant's PETSc options, with the placeholders filled in."""
-    if entrant == "saddlekit":
-        return PLUGIN
+    if is_ours(entrant):
+        return PLUGIN + entrant.removeprefix("saddlekit")
     cholesky = "cholmod" if ranks == 1 else "mumps"
     template = _BOOK["recipes"][entrant]
     nu = penalty() if "{nu}" in template else None

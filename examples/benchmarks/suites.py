@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import wide as wide_suite
 from cases import Case, case
-from contest import CHECKOUT, Run, Worker, best_of, race_peers
+from contest import CANDIDATES, CHECKOUT, Run, Worker, best_of, race_peers
 from recipes import PEERS
 
 RESULTS = Path(__file__).with_name("results")
@@ -31,6 +31,7 @@ SIZES = {
     "cont": 81_000,
 }
 OTHER_SIZE = 200_000  # for a family that runs only on request
+HOPELESS = 10  # a plan that is predicted to overrun its limit by this factor is not run
 WARM_UP = "stokes2d", 5_000
 
 # The coefficient that moves along a sequence, and its 20 values. Powers of two scale the
@@ -59,6 +60,8 @@ def sizes(suite: str) -> dict[str, int]:
         from wide import unseen
 
         return unseen.SIZES
+    if suite == "candidates":
+        return SIZES | wide_suite.SIZES
     return wide_suite.SIZES if suite == "wide" else SIZES
 
 
@@ -114,6 +117,24 @@ def wide(args: Namespace) -> Iterator[Row]:
 def unseen(args: Namespace) -> Iterator[Row]:
     """The same race on five kinds that no default was set by. It is meant to run once."""
     return peers(args)
+
+
+def candidates(args: Namespace) -> Iterator[Row]:
+    """No options against each plan that the planner lists, on the core and the wide suite."""
+    for ranks in args.ranks:
+        with _worker("petsc", ranks) as worker:
+            for family in args.families:
+                system = case(family, _size(family, args), args.seed)
+                run = partial(worker.run, paths=[system.path])
+                plans = json.loads(run(CANDIDATES).note)
+                limit = args.margin * run("saddlekit", limit=args.timeout).score
+                rivals = [flags for flags, cost in plans.items() if cost <= HOPELESS * limit]
+                names = [f"saddlekit{flags}" for flags in rivals or list(plans)[:1]]
+                attempts = [partial(run, name, limit=min(limit, args.timeout)) for name in names]
+                auto = partial(run, "saddlekit", limit=args.timeout)
+                runs = best_of(args.repeats, auto, *attempts)
+                named = dict(zip(["saddlekit", *names], runs, strict=True))
+                yield Row(family, system.unknowns, ranks, named, system.description)
 
 
 def against(args: Namespace) -> Iterator[Row]:

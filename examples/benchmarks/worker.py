@@ -27,7 +27,7 @@ from typing import Any
 
 import numpy as np
 import recipes
-from contest import REPLY, Run
+from contest import CANDIDATES, REPLY, Run
 from operands import operands, overwrite, penalty, split_again
 from scipy.sparse.linalg import spsolve
 from wide import System
@@ -101,12 +101,12 @@ def on_petsc(entrant: str, paths: list[str], limit: float, multigrid: bool = Fal
     from petsc4py import PETSc
 
     world, meter, p = MPI.COMM_WORLD, Meter(limit), load(paths[0])
-    ours = entrant == "saddlekit"
+    ours = recipes.is_ours(entrant)
     if not recipes.applies(entrant, p):
         return Run("skipped")
     options = recipes.options(entrant, world.size, lambda: penalty(p))
     if multigrid:
-        options += "".join(f" -saddle_{key} {value}" for key, value in recipes.MULTIGRID.items())
+        options += recipes.flags(recipes.MULTIGRID)
 
     def overdue(*_: Any) -> int:
         late = world.allreduce(time.perf_counter() > meter.deadline, MPI.LOR)
@@ -156,6 +156,14 @@ def on_petsc(entrant: str, paths: list[str], limit: float, multigrid: bool = Fal
     return Run(status, seconds, steps, worst, world.allgather(meter.memory), note)
 
 
+def candidates(path: str) -> Run:
+    """List the options and the predicted seconds of each of saddlekit's plans, in the note."""
+    from saddlekit import diagnose
+
+    plans = diagnose(load(path).to_petsc()[0], factorise=False).candidates
+    return Run("ok", note=json.dumps({recipes.flags(plan.options): plan.cost for plan in plans}))
+
+
 @contextmanager
 def options_database(options: str) -> Iterator[None]:
     from petsc4py import PETSc
@@ -200,8 +208,10 @@ def serve(backend: str, small: str) -> None:
             solve(entrant, [small], PATIENCE, multigrid=True)
 
     def timed(entrant: str, paths: list[str], limit: float) -> Run:
-        warm_up(entrant)
-        if entrant != "saddlekit":
+        if entrant == CANDIDATES:
+            return candidates(paths[0])
+        warm_up(entrant.split()[0])
+        if not recipes.is_ours(entrant):
             return solve(entrant, paths, limit)
         with loading() as loaded:
             run = solve(entrant, paths, limit)
