@@ -110,7 +110,7 @@ class Options:
     schur: str = _choice(
         "What stands in for the Schur complement",
         *("explicit", "exact", "selfp", "diagonal", "scaled", "fitted", "lsc"),
-        *("pcd", "control", "gauge", "user"),
+        *("pcd", "control", "gauge", "condensed", "user"),
     )
     basis: str = _choice(
         "How nullspace represents null(A)", "projected", "reduction", "orthonormal", "user"
@@ -134,7 +134,9 @@ class Options:
     inner_rtol: Any = _fraction(AUTO, "Tolerance of inner iterations")
     inner_max_it: int = _option(1000, int, "Most steps of an inner iteration")
     precision: str = _choice("Precision of factors and multigrid cycles", "double", "single")
-    ordering: str = _choice("Fill-reducing ordering of MUMPS", "amd", "amf", "qamd", "nd")
+    ordering: str = _choice(
+        "Fill-reducing ordering of MUMPS and CHOLMOD", "amd", "amf", "qamd", "nd"
+    )
     pivoting: Any = _option(
         AUTO, bool, "Pivot for stability when K is factorised; if not, shift it"
     )

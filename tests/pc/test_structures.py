@@ -79,6 +79,23 @@ def test_schur_converges_on_pointwise_constraints(route, points):
 
 @on_ranks
 @on_both
+@pytest.mark.parametrize("wind", [0, 20])
+def test_bubbles_are_condensed(route, wind):
+    H, A = elements.mini(30, wind)
+    result = solved(route, H, A)
+    assert result.options["schur"] == "condensed" and result.work < 300
+    assert "condensed system" in result.summary()
+
+
+@on_ranks
+@on_both
+def test_condensation_refuses_a_system_without_bubbles(route):
+    with pytest.raises(saddlekit.SetupError, match="inside cells"):
+        solved(route, *d.channel(8), schur="condensed")
+
+
+@on_ranks
+@on_both
 def test_lsc_is_stabilised_by_c(route):
     p = gallery.build("stabilised2d", 5000)
     assert solved(route, p.H, p.A, p.C, schur="lsc").iterations < 120

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import saddlekit
 from saddlekit import gallery
 from support import disguises as d
-from support import multifield
+from support import elements, multifield
 from support.routes import BACKENDS, mat, vec, whole
 
 FORMS = ["diag", "lower", "upper", "full"]
@@ -96,3 +96,10 @@ LARGE = {
 def test_plans_with_multigrid_null_vectors_fields_and_long_rows(route, name):
     make, keywords = LARGE[name]
     assert gap(route, make(), **keywords) < 1e-9
+
+
+@pytest.mark.parallel([1, 2])
+@pytest.mark.parametrize("route", BACKENDS)
+def test_static_condensation(route):
+    H, A = elements.mini(12, wind=20)
+    assert gap(route, d.posed(H, A).K, schur="condensed") < 1e-8

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 import skfem
-from skfem.helpers import curl, div, dot, grad, inner
+from skfem.helpers import curl, div, dot, grad, inner, sym_grad
 
 
 def mesh(dim, cells):
@@ -41,6 +41,19 @@ def gauged(cells, jump=1.0):
 
     A = G[:, cube.interior_nodes()].T @ mass(edges)[free][:, free]
     return assembled(form, edges)[free][:, free], sp.csr_array(A), G, cube
+
+
+def mini(cells, wind=0.0):
+    """Flow with the MINI element, and the symmetric gradient: H and A."""
+    u = skfem.Basis(mesh(2, cells), skfem.ElementVector(skfem.ElementTriMini()))
+    walls = u.mesh.facets_satisfying(lambda x: x[0] < 1, boundaries_only=True)
+    free = u.complement_dofs(u.get_dofs(walls))
+
+    def form(u, v, _):
+        return inner(sym_grad(u), sym_grad(v)) + wind * inner(grad(u)[:, 0], v)
+
+    A = assembled(lambda u, q, _: -div(u) * q, u, u.with_element(skfem.ElementTriP1()))
+    return assembled(form, u)[free][:, free], A[:, free]
 
 
 def channel(cells, reynolds):

@@ -78,6 +78,11 @@ class Matrix:
         return cls.from_rows(values, layout.ids, np.arange(layout.size + 1), layout, layout)
 
     @classmethod
+    def selection(cls, columns: Array, rows: Layout, cols: Layout) -> Matrix:
+        """The matrix whose owned rows pick out these global `columns`, one each."""
+        return cls.from_rows(np.ones(rows.size), columns, np.arange(rows.size + 1), rows, cols)
+
+    @classmethod
     def stack(cls, grid: Sequence[Sequence[Matrix]]) -> Matrix:
         """One matrix from a grid of blocks; a rank keeps its rows of each block, in turn."""
         comm, widths = grid[0][0].comm, [block.cols for block in grid[0]]

@@ -18,10 +18,8 @@ def overlapping(square: Matrix, reader: Matrix) -> Block:
     if square.comm.size == 1:
         return local.entries().blocks[0]
     ghosts = reader.storage.local().ghosts.ids
-    size, steps = layout.size + ghosts.size, np.arange(ghosts.size + 1)
-    picks = Matrix.from_rows(
-        1.0 + 0 * ghosts, ghosts, steps, Layout(square.comm, ghosts.size), layout
-    )
+    size = layout.size + ghosts.size
+    picks = Matrix.selection(ghosts, Layout(square.comm, ghosts.size), layout)
     lines = []
     for rows in (local.entries(), (picks @ square).local_rows().entries()):
         own, away = rows.blocks

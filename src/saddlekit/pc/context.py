@@ -12,6 +12,7 @@ from saddlekit.linalg.comm import Array
 from saddlekit.linalg.seam import Backend, Inverse, Operator
 from saddlekit.options import Options
 from saddlekit.result import Choice, Estimate
+from saddlekit.system.source import Source
 from saddlekit.system.system import System
 
 
@@ -71,8 +72,13 @@ class Context:
     system: System
     options: Options  # the caller's; a builder reads only those that no node holds
     earlier_smin: Estimate | None = None  # that of the system before, as a warm start
+    nested: Nested | None = None
     record: Record = field(default_factory=Record)
     progress: Progress = field(default_factory=Progress)
+
+
+Nested = Callable[[Context, Source], Transposable]
+"""Makes the inverse of another saddle-point system, with plans of its own."""
 
 
 def transposable(make: Callable[[bool], Operator]) -> Transposable:

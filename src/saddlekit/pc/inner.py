@@ -63,8 +63,7 @@ def solver(context: Context, role: str, node: Node | None, M: Matrix, **known: A
         return Diagonal(M.diagonal)
     assert node is not None
     if isinstance(node, Krylov):
-        product = transposable(lambda transpose: transposed_if(transpose, M).apply)
-        return smoothed_iteration(context, role, node, product, M, known["symmetric"])
+        return smoothed_iteration(context, role, node, product_with(M), M, known["symmetric"])
     if name_of_solver(node) in ("ilu", "adaptive") and M.comm.any(M.diagonal == 0):
         raise SetupError(f"ILU(0) for the inner solver {role} needs a diagonal without zeros")
     backend, memory = context.backend, context.options.memory
@@ -109,6 +108,11 @@ def definite_solver(
     return Scaled(
         solver(context, role, node, M.scaled(weights, weights), **known), weights, weights
     )
+
+
+def product_with(M: Matrix) -> Transposable:
+    """M as a linear map."""
+    return transposable(lambda transpose: transposed_if(transpose, M).apply)
 
 
 def smoothed_iteration(

@@ -125,7 +125,7 @@ class Schur(Node):
     """A block factorisation. `h` solves with H, and `s` with the approximation `schur` of S.
 
     For the approximation "control", `h` solves with the controls' block, and `s` with the shifted
-    state operator.
+    state operator. "condensed" has neither, since the system that it leaves gets its own plan.
     """
 
     fact_type: str = AUTO
@@ -186,7 +186,7 @@ def factorises(tree: Node) -> bool:
 
 def iterates_inside(tree: Node) -> bool:
     """Whether applying the tree runs an iteration."""
-    own = getattr(tree, "schur", None) == "exact" or isinstance(tree, NullSpace)
+    own = getattr(tree, "schur", None) in ("exact", "condensed") or isinstance(tree, NullSpace)
     return own or any(isinstance(node, Krylov) for node in tree.walk())
 
 

@@ -30,6 +30,7 @@ _PRODUCT = 0.3e-9, 8e-9  # with K, and the Krylov method's own work
 _SWEEP = 0.4e-9, 2e-9
 _CYCLE = 0.55e-9, 8e-9
 _PRODUCT_SETUP = 3e-9  # for each multiplication in a product of matrices
+_CONDENSATION = 2e-8  # for each entry of K, with the set-up of what is left
 _SWEEP_SETUP = 4e-9, 2e-8
 _COARSENING = 1.5e-8, 1.1e-6
 _SHARED_HIERARCHY = 0.4  # its share of that for H, whose components are coarsened together
@@ -88,6 +89,8 @@ def predict(probes: Probes, tree: Node, fill: Fill | None = None) -> Cost:
             _solver(probes, tree.h, H._replace(entries=H.entries + blocks.A.nnz), fill)
         )
     assert isinstance(tree, Schur | NullSpace)
+    if isinstance(tree, Schur) and tree.schur == "condensed":
+        return cost.plus(Cost(_CONDENSATION * probes.nnz / probes.ranks, 0.0))
     if isinstance(tree, Schur) and tree.schur in ("control", "gauge"):
         # The block of m rows is a part of A. Only a gauge solves with it once for many steps.
         part = _Block(m, blocks.A.nnz / 2, 2 * (m / (n + m)) ** 2)

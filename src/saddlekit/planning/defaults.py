@@ -29,6 +29,7 @@ from saddlekit.system.fields import Field
 FEW = 50  # constraints for which the Schur complement is formed
 _MASS_LIKE = 0.15  # `Probes.h_lowest` above which diag(H) stands in for H
 _WORTH_DISSECTING = 0.5  # as a share of a heavy factorisation; minimum degree can double the work
+_BLOCK_SHARE = 0.4  # of that work, in the factorisation of one block
 _AUGMENTED_FILL = 0.25  # H_γ of a flow costs several times as much to factorise as K does
 _DENSE_BASIS = SMALL // 5  # rows of K up to which null(A) gets an orthonormal basis
 JACOBI, GAUSS_SEIDEL = Smoother("jacobi"), Smoother("sor")
@@ -53,19 +54,13 @@ def finished(tree: Node, probes: Probes, needs: Needs) -> Node:
 
 
 def tuned(tree: N, probes: Probes, needs: Needs) -> N:
-    """The tree with the precision, the ordering and so on of each inner solver chosen."""
+    """The tree with the precision, the pivoting and so on of each inner solver chosen."""
     # Beside a factorisation, a cycle in single precision would save little and cost steps.
     single = probes.system.suits_single and not (needs.fixed or factorises(tree))
     precision = "single" if single else "double"
-    # On one rank a definite block goes to CHOLMOD, which chooses its own ordering.
-    indefinite = isinstance(tree, Direct) or getattr(tree, "projection", None) == "augmented"
-    indefinite |= getattr(tree, "schur", None) == "control"
-    ordered = probes.backend.orderings and (indefinite or probes.ranks > 1)
 
     def tune(node: Node) -> Node:
         if isinstance(node, Direct):
-            if ordered and node.ordering == AUTO:
-                node = replace(node, ordering=_ordering(probes))
             return node.filled(precision="double", pivoting=True, regularise=probes.singular)
         if isinstance(node, Smoother) and node.kind == "jacobi":
             return JACOBI
@@ -74,6 +69,21 @@ def tuned(tree: N, probes: Probes, needs: Needs) -> N:
         return node.filled(precision=precision if own else AUTO, aggregate=False, form=form)
 
     return tree.mapped(tune)
+
+
+def ordered(tree: N, probes: Probes) -> N:
+    """The tree with an ordering for each factorisation, which may take a search of K's graph."""
+    whole = isinstance(tree, Direct) or getattr(tree, "projection", None) == "augmented"
+
+    def order(node: Node) -> Node:
+        if not isinstance(node, Direct) or node.ordering != AUTO:
+            return node
+        if is_heavy(probes, _WORTH_DISSECTING if whole else _WORTH_DISSECTING / _BLOCK_SHARE):
+            return replace(node, ordering="nd")
+        # AMF is quadratic in the length of a row.
+        return replace(node, ordering="qamd" if probes.has_long_rows else "amf")
+
+    return tree.mapped(order) if probes.backend.orderings else tree
 
 
 def _by_fields(probes: Probes, solver: Callable[[Field], Node]) -> Node:
@@ -101,13 +111,9 @@ def callers_approximation(probes: Probes) -> str | None:
     return "user" if hints.S else "pcd" if hints.Mp or hints.Ap or hints.Fp else None
 
 
-def _ordering(probes: Probes) -> str:
-    if is_heavy(probes, _WORTH_DISSECTING):
-        return "nd"
-    return "qamd" if probes.has_long_rows else "amf"  # AMF is quadratic in a long row
-
-
 def _schur(tree: Schur, probes: Probes, needs: Needs) -> Schur:
+    if tree.schur == "condensed":
+        return replace(tree, h=None, s=None, fact_type="full")
     if tree.schur == "control":
         h = JACOBI if probes.h_diagonal else GAUSS_SEIDEL
         return tree.filled(h=h, s=Direct() if probes.is_small else Multigrid(), fact_type="full")

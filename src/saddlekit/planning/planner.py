@@ -23,7 +23,7 @@ from saddlekit.pc.nodes import (
 )
 from saddlekit.planning import cost
 from saddlekit.planning.candidate import Candidate
-from saddlekit.planning.defaults import GAUSS_SEIDEL, Needs, finished, tuned
+from saddlekit.planning.defaults import GAUSS_SEIDEL, Needs, finished, ordered, tuned
 from saddlekit.planning.keywords import keywords_of, method_of, patched
 from saddlekit.planning.probes import Probes
 from saddlekit.planning.strategies import STRATEGIES, factorisation
@@ -86,7 +86,8 @@ class Planner:
         method = self._named_method()
         if method == "direct" and self.options.factorise is False:
             raise InputError("the method direct factorises K, which the option factorise forbids")
-        return self._ranked() if method == AUTO else self._of_method(method)
+        plans = self._ranked() if method == AUTO else self._of_method(method)
+        return (replace(plan, tree=ordered(plan.tree, self.probes)) for plan in plans)
 
     def plan(self, candidate: Candidate, **defaults: Any) -> Plan:
         """A candidate, finished. The options come first, then its own choices, then `defaults`."""
@@ -193,4 +194,4 @@ class Planner:
 
 def _can_be_definite(tree: Node) -> bool:
     unsymmetric = any(isinstance(node, NullSpace | Adaptive) for node in tree.walk())
-    return not unsymmetric and getattr(tree, "schur", None) not in ("control", "gauge")
+    return not unsymmetric and getattr(tree, "schur", None) not in ("control", "gauge", "condensed")

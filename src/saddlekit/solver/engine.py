@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from saddlekit.errors import ConvergenceError, InputError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, DECLARATIONS, Options
+from saddlekit.pc.context import Nested
 from saddlekit.planning.defaults import Needs
 from saddlekit.result import Result
 from saddlekit.solver import driver, report
 from saddlekit.solver.consistency import Contradiction
 from saddlekit.solver.fallback import Active, FallbackSequence
 from saddlekit.solver.iteration import Monitor
+from saddlekit.solver.nested import nested_inverse
 from saddlekit.solver.original import confirm, is_faithful
 from saddlekit.solver.preconditioning import precondition
 from saddlekit.system.recognise import recognise
@@ -49,6 +52,7 @@ class Engine:
         self.backend, self.options, self.pc_mode = backend, options, pc_mode
         self._sequence: FallbackSequence | None = None
         self._transposed: Engine | None = None
+        self._nested = _nesting(backend, pc_mode)
         self._unbilled = 0.0  # set-up time that no result has reported yet
 
     @property
@@ -82,7 +86,7 @@ class Engine:
     def adopt(self, system: System, keep: bool = False) -> None:
         """Take a K that is recognised already."""
         needs = _PC_MODE if self.pc_mode else Needs()
-        sequence = FallbackSequence(system, self.backend, self.options, needs)
+        sequence = FallbackSequence(system, self.backend, self.options, needs, self._nested)
         if self._sequence is not None:
             sequence.inherit(self._sequence, keep)
         self._sequence, self._transposed = sequence, None
@@ -157,6 +161,7 @@ class Engine:
     def release(self) -> None:
         """Free the set-up, on all ranks together; `load` must come next."""
         self._sequence = self._transposed = None
+        self._nested = _nesting(self.backend, self.pc_mode)
         self.backend.release()
 
     def describe(self, active: Active) -> list[str]:
@@ -188,3 +193,9 @@ class Engine:
             self.precondition(np.array(b), z)
             size = system.comm.norm(system.ordered(z) / system.scaling.right)
             return size > _RUNAWAY * system.comm.norm(system.weights * system.ordered(b))
+
+
+def _nesting(backend: Backend, pc_mode: bool) -> Nested:
+    """Nested systems go to one further engine, which keeps what it can from one to the next."""
+    engine = cache(lambda: Engine(backend.sibling(), Options(), pc_mode))
+    return lambda context, source: nested_inverse(engine(), context, source)

@@ -13,11 +13,11 @@ from saddlekit.errors import SetupError
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, Options
 from saddlekit.pc.build import build
-from saddlekit.pc.context import Context, Preconditioner, Progress, Record, Transposable
+from saddlekit.pc.context import Context, Nested, Preconditioner, Progress, Record, Transposable
 from saddlekit.pc.direct import factorised
 from saddlekit.pc.nodes import Direct, iterates_inside
 from saddlekit.planning import cost, stagnation
-from saddlekit.planning.defaults import Needs, tuned
+from saddlekit.planning.defaults import Needs, ordered, tuned
 from saddlekit.planning.planner import Plan, Planner
 from saddlekit.planning.probes import Probes
 from saddlekit.result import Estimate
@@ -66,8 +66,10 @@ class FallbackSequence:
     abandoned: list[str]  # each plan that was given up, with the cause
     _plans: Iterator[Plan]  # those still to come
 
-    def __init__(self, system: System, backend: Backend, options: Options, needs: Needs) -> None:
-        self.system, self.backend, self.options = system, backend, options
+    def __init__(
+        self, system: System, backend: Backend, options: Options, needs: Needs, nested: Nested
+    ) -> None:
+        self.system, self.backend, self.options, self._nested = system, backend, options, nested
         self.planner = Planner(Probes(system, backend), options, needs)
         self.probes = self.planner.probes
         self.setup_time = 0.0
@@ -157,7 +159,7 @@ class FallbackSequence:
         """Factors of the equilibrated K plus `shift`, apart from any plan's."""
         if not cost.fits(self.probes, self.options):
             raise SetupError("a factorisation of K is forbidden, or would not fit in memory")
-        node = tuned(Direct(), self.probes, Needs())
+        node = ordered(tuned(Direct(), self.probes, Needs()), self.probes)
         context = Context(self.backend.sibling(), self.system, self.options)
         return factorised(context, "null", node, self.system.blocks, shift)
 
@@ -181,7 +183,7 @@ class FallbackSequence:
             raise SetupError(
                 f"out of memory: the factors of K are predicted to exceed {memory:g} MB"
             )
-        context = Context(self.backend, self.system, self.options, self._smin)
+        context = Context(self.backend, self.system, self.options, self._smin, self._nested)
         return Active(
             plan, build(context, plan.tree), self.system, context.record, context.progress
         )
@@ -197,6 +199,8 @@ class FallbackSequence:
     def _is_worth_lagging(self, old: Active) -> bool:
         """Whether K has changed so little that the last set-up may beat a new one."""
         if self.planner.needs.fixed or not self.options.lag or old.outdated:
+            return False
+        if old.plan.options.get("schur") == "condensed":  # whose own solver decides
             return False
         if old.fresh_steps is None or stagnation.renewal_steps(old.plan) < _WORTH_LAGGING:
             return False

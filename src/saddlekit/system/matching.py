@@ -64,7 +64,7 @@ def state_columns(
             return Q
     spare = A.cols.size - A.rows.size
     for first in () if A.comm.any(spare < 0) else (0, spare):
-        Q = _selection(A, A.cols.ids[first : first + A.rows.size])
+        Q = Matrix.selection(A.cols.ids[first : first + A.rows.size], A.rows, A.cols)
         if _is_equation(A, Q):
             return Q
     return None
@@ -78,9 +78,9 @@ def _by_fields(A: Matrix, primal: Sequence[Field], dual: Sequence[Field]) -> Ite
     for choice in itertools.islice(distinct, _PAIRINGS):
         columns = np.empty(A.rows.size, int)
         for (rows, y), (states, x) in zip(ys, (xs[i] for i in choice), strict=True):
-            moves = Matrix.from_rows(np.ones(y.size), y.ids, np.arange(y.size + 1), y, x)
+            moves = Matrix.selection(y.ids, y, x)
             columns[rows - A.cols.size] = moves.apply(1.0 * A.cols.ids[states])
-        yield _selection(A, columns)
+        yield Matrix.selection(columns, A.rows, A.cols)
 
 
 def _is_equation(A: Matrix, Q: Matrix, in_time: bool = False) -> bool:
@@ -115,7 +115,7 @@ def _dominant(A: Matrix, weights: Array, sign: int, allow_empty: bool) -> Matrix
             return None
         columns[empty] = unused[: empty.size]
     uses = A.collect(np.bincount(columns, minlength=rows.columns))
-    return None if A.comm.any(uses > 1) else _selection(A, A.labels[columns])
+    return None if A.comm.any(uses > 1) else Matrix.selection(A.labels[columns], A.rows, A.cols)
 
 
 def match(A: Matrix, weights: Array) -> Matrix:
@@ -144,7 +144,7 @@ def match(A: Matrix, weights: Array) -> Matrix:
         bids[columns] = losses[columns] * comm.size + comm.rank
         lost = columns[A.extend(A.collect(bids.copy(), np.maximum))[columns] != bids[columns]]
         if not comm.any(lost.size):
-            return _selection(A, A.labels[columns])
+            return Matrix.selection(A.labels[columns], A.rows, A.cols)
         losses[lost] += 1
     raise SetupError(_DEPENDENT)
 
@@ -173,9 +173,4 @@ def pivot(A: Matrix, B: Matrix, left: Array, right: Array) -> Matrix:
     _, chosen, pivots = best(*map(A.comm.concatenate, winners))
     if chosen.size < m or pivots[-1] <= _SINGULAR * pivots[0]:
         raise SetupError(_DEPENDENT)
-    return _selection(A, chosen[A.rows.ids])
-
-
-def _selection(A: Matrix, columns: Array) -> Matrix:
-    indptr = np.arange(columns.size + 1)
-    return Matrix.from_rows(np.ones(columns.size), columns, indptr, A.rows, A.cols)
+    return Matrix.selection(chosen[A.rows.ids], A.rows, A.cols)

@@ -13,6 +13,8 @@ from saddlekit.linalg.seam import Operator
 from saddlekit.linalg.storage import as_slice
 from saddlekit.result import Choice
 from saddlekit.system.blocks import Blocks
+from saddlekit.system.fields import Field
+from saddlekit.system.interior import find_clusters
 from saddlekit.system.matching import state_columns
 from saddlekit.system.scaling import Scaling, contrast
 from saddlekit.system.source import Hints, Source
@@ -104,6 +106,12 @@ class System:
         """One column for each row of A, if those form a discretised equation."""
         source = self.source
         return state_columns(self.blocks.A, self.h_diagonal**-0.5, source.primal, source.dual)
+
+    @cached_property
+    def clusters(self) -> Array | None:
+        """For each row of x, the cell that it lies inside, or −1; None unless most rows do."""
+        whole = Field("x", np.arange(self.blocks.H.rows.size), self.hints.structure)
+        return find_clusters(self.blocks, (*self.source.primal, whole), least=0.5)
 
     def ordered(self, vector: Array) -> Array:
         """A vector of the caller's, in the order [x; y]."""

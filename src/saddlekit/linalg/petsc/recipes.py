@@ -95,7 +95,9 @@ def _of_package(package: str, inner: Inner) -> list[Recipe]:
     if package == "cholmod":
         # A simplicial factor is slower to make and much quicker to solve with, unless it is dense.
         switch = {"mat_cholmod_supernodal_switch": 250} if inner.many_solves else {}
-        return [_factor("cholesky", package) | {"mat_cholmod_print": 0} | switch]
+        # By itself CHOLMOD also tries nested dissection, long before that pays for a single factor.
+        only_amd = {} if inner.ordering in ("nd", "auto") else {"mat_cholmod_nmethods": 2}
+        return [_factor("cholesky", package) | {"mat_cholmod_print": 0} | switch | only_amd]
     if package == "superlu_dist":  # its static pivots can be zero in a regular matrix
         return [_factor("lu", package) | {"mat_superlu_dist_replacetinypivot": True}]
     return [_factor("qr" if package == "spqr" else "lu", package)]
@@ -113,7 +115,7 @@ def _mumps(inner: Inner, slack: int) -> Recipe:
     if inner.ordering != "nd" or not inner.pivot:  # pairing pivots ruins minimum-degree orders
         recipe["mat_mumps_icntl_12"] = 1
     if inner.equilibrated and inner.ordering != "nd":  # whose pairing of pivots needs its matching
-        recipe |= {"mat_mumps_icntl_6": 0, "mat_mumps_icntl_8": 0}
+        recipe |= {"mat_mumps_icntl_8": 0} | ({"mat_mumps_icntl_6": 0} if inner.symmetric else {})
     if not inner.pivot:
         recipe |= {"mat_mumps_cntl_1": 0.0, "mat_mumps_icntl_6": 0, "mat_mumps_icntl_8": 0}
     if inner.precision == "single":
@@ -144,7 +146,7 @@ def hierarchy(inner: Inner) -> Recipe:
     recipe = {"mg_levels_ksp_type": "preonly", "mg_levels_pc_type": "none"}
     recipe |= {"mg_coarse_ksp_type": "preonly", "mg_coarse_pc_type": "none"}
     if inner.aggregate or not has("hypre"):
-        return recipe | gamg()
+        return recipe | gamg() | {"pc_gamg_threshold": 0.01}
     # Interpolation by matrix products is quicker to build, but upsets hypre's own C/F smoother.
     changes: Recipe = {"interp_type": "ext+i-mm", "max_coarse_size": 60}
     if inner.aggressive_paths:

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -52,8 +52,8 @@ def adaptive(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inver
     """The first rung that is quick enough for `matrix`, or else the quickest."""
     size = inner.block_size if inner.block_size > 1 else find_block_size(matrix)
     scalar, width = scalar_form(matrix, size)
-    same = scalar.nnz < matrix.nnz and is_same_operator(matrix, scalar, width)
-    if size > 1 and not (same or inner.symmetric) and _is_rotated(matrix, size):
+    same = cache(lambda: scalar.nnz < matrix.nnz and is_same_operator(matrix, scalar, width))
+    if size > 1 and not (inner.symmetric or same()) and _is_rotated(matrix, size):
         return Measured(matrix, 1, Incomplete(matrix, inner.precision), "ILU(0) of all components")
     shared = f", shared by {width} components" * (width > 1)
     smoother = Incomplete(scalar, inner.precision, width)
@@ -78,7 +78,7 @@ def adaptive(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inver
             best = rung if rung.contraction < best.contraction else best
             if best.contraction < GOOD**0.5:  # it smooths once, where `Cycle` does so twice
                 break
-    if same:
+    if same():
         best.product = partial(scalar.apply, width=width)
     return best
 

@@ -9,8 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from saddlekit.linalg.comm import Layout
 from saddlekit.linalg.matrix import Matrix
 
@@ -25,7 +23,10 @@ def agglomerated(coarse: Iterable[tuple[Matrix, Matrix]]) -> Iterator[tuple[Matr
         old, new = A.rows, _grouped(A.rows)
         from_above = None
         if new != old:
-            from_above, back = _identity(new, old), _identity(old, new)
+            from_above, back = (
+                Matrix.selection(new.ids, new, old),
+                Matrix.selection(old.ids, old, new),
+            )
             P, A = P @ back, from_above @ (A @ back)
         yield P, A
 
@@ -40,7 +41,3 @@ def _grouped(layout: Layout) -> Layout:
         return layout
     end = layout.starts[min(comm.rank + group, comm.size)]
     return Layout(comm, 0 if comm.rank % group else end - layout.start)
-
-
-def _identity(rows: Layout, cols: Layout) -> Matrix:
-    return Matrix.from_rows(np.ones(rows.size), rows.ids, np.arange(rows.size + 1), rows, cols)

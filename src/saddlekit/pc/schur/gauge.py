@@ -14,7 +14,7 @@ from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.pc import inner
-from saddlekit.pc.context import Context, Preconditioner, Transposable, transposable
+from saddlekit.pc.context import Context, Preconditioner, Transposable
 from saddlekit.pc.nodes import Krylov, Multigrid, Node, Schur
 from saddlekit.system.gradient import discrete_gradient
 
@@ -57,5 +57,6 @@ def _cg(context: Context, role: str, node: Node | None, M: Matrix, near: Matrix)
     """CG on M, preconditioned by the solver that `node` describes for the matrix `near` it."""
     assert node is not None
     krylov = node if isinstance(node, Krylov) else Krylov(node)
-    product = transposable(lambda transpose: M.apply)
-    return inner.smoothed_iteration(context, role, krylov, product, near, symmetric=True)
+    return inner.smoothed_iteration(
+        context, role, krylov, inner.product_with(M), near, symmetric=True
+    )

@@ -14,6 +14,7 @@ from saddlekit.pc.context import Context, Preconditioner
 from saddlekit.pc.inner import definite_solver
 from saddlekit.pc.nodes import Direct, Schur
 from saddlekit.pc.schur.approximations import APPROXIMATIONS
+from saddlekit.pc.schur.condensation import condensed
 from saddlekit.pc.schur.control import control
 from saddlekit.pc.schur.gauge import gauge
 
@@ -28,6 +29,8 @@ def schur(context: Context, node: Schur) -> Preconditioner:
         return control(context, node)
     if node.schur == "gauge" and blocks.m:
         return gauge(context, node)
+    if node.schur == "condensed":
+        return condensed(context)
     h_inverse = _leading_inverse(context, node)
     s_inverse = APPROXIMATIONS[node.schur](context, node, h_inverse) if blocks.m else h_inverse
     h_product = None if system.hints.H else getattr(h_inverse, "product", None)

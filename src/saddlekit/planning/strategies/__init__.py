@@ -11,6 +11,7 @@ from saddlekit.planning.candidate import Strategy
 
 _NAMES = [
     "elliptic",
+    "bubbles",
     "interface",
     "incidence",
     "cholesky",

@@ -1,0 +1,110 @@
+"""Static condensation: eliminate the unknowns inside cells exactly, and solve for the rest.
+
+What is left is a smaller saddle-point system, which gets a plan of its own. For the MINI element
+it is the stabilised P1–P1 system (Pierre, Comput. Methods Appl. Mech. Engrg. 68, 1988).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from saddlekit.errors import SetupError
+from saddlekit.linalg.comm import Array, Layout
+from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.seam import Operator
+from saddlekit.pc.context import Context, Preconditioner, transposable
+from saddlekit.system.blocks import Blocks
+from saddlekit.system.fields import Field
+from saddlekit.system.source import Hints, Source
+from saddlekit.system.system import System
+
+
+def condensed(context: Context) -> Preconditioner:
+    """The full block factorisation of K, with the interior unknowns as its first block."""
+    system, comm = context.system, context.system.comm
+    blocks, labels = system.blocks, system.clusters
+    if labels is None:
+        raise SetupError("too few unknowns lie inside cells for them to be condensed")
+    inner, outer = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
+    parts = i, e = [(rows, Layout(comm, rows.size)) for rows in (inner, outer)]
+    y = np.arange(blocks.C.rows.size), blocks.C.rows
+    (H_ii, H_ie), (H_ei, H_ee) = (blocks.H.select(*part, parts) for part in parts)
+    (B_i,), (B_e,) = (blocks.B.select(*part, [y]) for part in (i, e))
+    A_i, A_e = blocks.A.select(*y, parts)
+    D = _inverse(H_ii, labels[inner])
+    X, Y = D @ H_ie, D @ B_i
+    H, B, A = H_ee + (H_ei @ X) * -1, B_e + (H_ei @ Y) * -1, A_e + (A_i @ X) * -1
+    assert context.nested is not None
+    solve = context.nested(context, _source(system, Blocks(H, B, A, blocks.C + A_i @ Y), outer))
+    kept = np.concatenate([outer, labels.size + y[0]])
+
+    def make(transpose: bool) -> Operator:
+        pivots, *sides = (M.transposed() if transpose else M for M in (D, H_ei, A_i, H_ie, B_i))
+        below, beside = (sides[2:], sides[:2]) if transpose else (sides[:2], sides[2:])
+
+        def apply(r: Array, out: Array) -> None:
+            f, z = r[inner], np.empty(kept.size)
+            x = pivots.apply(f)
+            solve(r[kept] - np.concatenate([M.apply(x) for M in below]), z, transpose=transpose)
+            for M, part in zip(beside, np.split(z, [outer.size]), strict=True):
+                M.apply(part, f, -1.0, f)
+            out[inner], out[kept] = pivots.apply(f), z
+
+        return apply
+
+    return Preconditioner(transposable(make), exact=True)
+
+
+def _inverse(M: Matrix, labels: Array) -> Matrix:
+    """The inverse of a matrix whose entries join only rows of one label."""
+    local, sizes = M.local, np.bincount(labels)[labels]
+    inverse, singular = sp.csr_array((labels.size, labels.size)), False
+    for size in np.unique(sizes):
+        members = np.flatnonzero(sizes == size)
+        rows = members[np.argsort(labels[members], kind="stable")].reshape(-1, size)
+        i, j = (at.ravel() for at in np.broadcast_arrays(rows[:, :, None], rows[:, None]))
+        dense = local[i, j].reshape(-1, size, size)
+        try:
+            values = np.linalg.inv(dense) if size > 1 else 1 / dense
+        except np.linalg.LinAlgError:
+            values, singular = dense, True
+        inverse += sp.csr_array((values.ravel(), (i, j)), inverse.shape)
+    if M.comm.any(singular):
+        raise SetupError("H is singular on the unknowns inside a cell")
+    return Matrix.from_rows(
+        inverse.data, M.rows.start + inverse.indices, inverse.indptr, M.rows, M.rows
+    )
+
+
+def _source(system: System, blocks: Blocks, outer: Array) -> Source:
+    """The condensed system, with what is known of the fields and null vectors that it keeps."""
+    source, comm, size = system.source, system.comm, system.blocks.H.rows.size
+    kept = np.concatenate([outer, np.arange(size, system.blocks.size)])
+    places = np.full(system.blocks.size, -1)
+    places[kept] = np.arange(kept.size)
+
+    def restricted(fields: tuple[Field, ...]) -> tuple[Field, ...]:
+        stay = [(field, places[field.rows] >= 0) for field in fields]
+        return tuple(
+            replace(
+                field,
+                rows=places[field.rows[mask]],
+                structure=field.structure.restricted(mask, field.structure.block_size),
+            )
+            for field, mask in stay
+            if comm.any(mask)
+        )
+
+    primal = restricted(source.primal)
+    hints = Hints(*system.hints.structure.restricted(outer, system.hints.block_size))
+    return Source(
+        blocks,
+        "condensation",
+        hints=hints.with_structure(primal[0].structure) if len(primal) == 1 else hints,
+        nullspace=tuple(mode[kept] for mode in system.modes),
+        primal=primal,
+        dual=restricted(source.dual),
+    )
