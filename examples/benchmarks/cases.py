@@ -5,12 +5,15 @@ import json
 import os
 import pickle
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import traces
 import wide
 from wide import Structure, System
+from wide.draw import Draw
 from wide.system import is_symmetric
 
 from saddlekit import gallery
@@ -29,20 +32,33 @@ def case(family: str, size: float, seed: int, shift: int = 0, **coefficients: fl
 
     ``shift`` rotates the load f of a gallery family.
     """
+    build = lambda: [_build(family, round(size), seed, shift, coefficients)]
+    return _kept(family, (round(size), seed, shift, coefficients), build)[0]
+
+
+def trace(name: str, size: float, seed: int) -> list[Case]:
+    """Return the systems of a trace, likewise."""
+    request = round(size), seed, Path(traces.__file__).read_bytes()
+    return _kept(name, request, lambda: traces.TRACES[name][0](size, Draw(name, seed, {})))
+
+
+def _kept(name: str, request: tuple, build: Callable[[], Iterable[System]]) -> list[Case]:
     cache = Path(tempfile.gettempdir(), f"saddlekit-benchmarks-{os.getuid()}")
     cache.mkdir(mode=0o700, exist_ok=True)
     if cache.lstat().st_uid != os.getuid():
         raise SystemExit(f"{cache} belongs to another user; set TMPDIR to a folder of your own")
     folders = Path(gallery.__file__).parent, Path(wide.__file__).parent
     files = [Path(__file__), *(path for folder in folders for path in sorted(folder.glob("*.py")))]
-    request = repr((round(size), seed, shift, coefficients, [path.read_bytes() for path in files]))
-    path = cache / f"{family}-{hashlib.sha256(request.encode()).hexdigest()[:16]}.pkl"
-    label = path.with_suffix(".json")  # appears last, so it vouches for the pickle
-    if not (label.exists() and path.exists()):
-        system = _build(family, round(size), seed, shift, coefficients)
-        _publish(path, pickle.dumps(system))
-        _publish(label, json.dumps([system.b.size, system.description]).encode())
-    return Case(str(path), *json.loads(label.read_text()))
+    digest = hashlib.sha256(repr((request, [path.read_bytes() for path in files])).encode())
+    label = cache / f"{name}-{digest.hexdigest()[:16]}.json"  # appears last, and vouches for all
+    found = [Case(*entry) for entry in json.loads(label.read_text())] if label.exists() else []
+    if not (found and all(Path(one.path).exists() for one in found)):
+        found = []
+        for k, system in enumerate(build()):
+            _publish(path := label.with_name(f"{label.stem}-{k}.pkl"), pickle.dumps(system))
+            found.append(Case(str(path), system.b.size, system.description))
+        _publish(label, json.dumps(found).encode())
+    return found
 
 
 def _publish(path: Path, content: bytes) -> None:

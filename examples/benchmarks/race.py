@@ -31,7 +31,7 @@ SUITES = {
     "candidates": (None, 1.0, [1, 2]),
     "against": (None, 1.0, [1, 2]),
     "fallback": (None, 1.0, [1]),
-    "sequence": (list(suites.DRIFTS), 0.125, [1]),
+    "sequence": (None, 1.0, [1, 2]),
     "scaling": (["stokes3d", "darcy3d", "tied3d"], 1.0, [1]),
     "ranks": (None, 1.0, [1, 2, 4, 8]),
 }
@@ -66,7 +66,9 @@ def arguments() -> argparse.Namespace:
         parser.error("--repeats, --margin, --top and --ranks must be at least 1")
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
-    known = [*(suites.sizes(suite) if suite in ("wide", "unseen") else gallery.FAMILIES)]
+    known = [
+        *(suites.sizes(suite) if suite in ("wide", "unseen", "sequence") else gallery.FAMILIES)
+    ]
     known += wide.KINDS if suite in ("scaling", "ranks", "candidates") else []
     if unknown := set(args.families) - set(known):
         parser.error(f"the suite has no {', '.join(unknown)}; choose from {', '.join(known)}")

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import wide as wide_suite
-from cases import Case, case
+from cases import Case, case, trace
 from contest import CANDIDATES, CHECKOUT, Run, Worker, best_of, race_peers
 from recipes import PEERS
+from traces import TRACES
 
 RESULTS = Path(__file__).with_name("results")
 SIZES = {
@@ -34,11 +35,9 @@ OTHER_SIZE = 200_000  # for a family that runs only on request
 HOPELESS = 10  # a plan that is predicted to overrun its limit by this factor is not run
 WARM_UP = "stokes2d", 5_000
 
-# The coefficient that moves along a sequence, and its 20 values. Powers of two scale the
-# sinkers' element matrices exactly, so that assembly drops the same zeros each time.
+# Beside the traces: a coefficient that moves along a sequence, and its 20 values. Powers of two
+# scale the sinkers' element matrices exactly, so that assembly drops the same zeros each time.
 DRIFTS = {
-    "cvxqp": ("spread", np.linspace(0.5, 4, 20)),
-    "cont": ("spread", np.linspace(0.5, 4, 20)),
     "control2d": ("beta", np.geomspace(1e-2, 1e-6, 20)),
     "sinkers2d": ("contrast", 2.0 ** np.arange(1, 21)),
     "darcy3d": ("sigma", np.linspace(0.5, 1.5, 20)),
@@ -60,6 +59,10 @@ def sizes(suite: str) -> dict[str, int]:
         from wide import unseen
 
         return unseen.SIZES
+    if suite == "sequence":
+        return {name: size for name, (_, size) in TRACES.items()} | {
+            family: SIZES[family] // 8 for family in DRIFTS
+        }
     if suite == "candidates":
         return SIZES | wide_suite.SIZES
     return wide_suite.SIZES if suite == "wide" else SIZES
@@ -155,15 +158,15 @@ def _afresh(args: Namespace, system: Case, ranks: int, checkout: Path = CHECKOUT
 
 def sequence(args: Namespace) -> Iterator[Row]:
     """Twenty systems on one pattern; each entrant keeps its KSP, and so its symbolic work."""
-    if unknown := set(args.families) - set(DRIFTS):
-        raise SystemExit(f"no sequence for {', '.join(unknown)}; choose from {', '.join(DRIFTS)}")
     cases = {}
     for family in args.families:
-        name, values = DRIFTS[family]
-        size = max(_size(family, args), min(SIZES.values()))
-        cases[family] = [
-            case(family, size, args.seed, k, **{name: v}) for k, v in enumerate(values)
-        ]
+        size = _size(family, args)
+        if family in TRACES:
+            cases[family] = trace(family, size, args.seed)
+        else:
+            name, values = DRIFTS[family]
+            drift = enumerate(values)
+            cases[family] = [case(family, size, args.seed, k, **{name: v}) for k, v in drift]
     return _against_peers(args, cases)
 
 

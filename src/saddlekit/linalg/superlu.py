@@ -16,6 +16,7 @@ from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.seam import Inner
 
 _LONG_ROW_WEIGHT = 2.0**-30  # keeps partial pivoting from a long row, which would fill the factors
+_FEW = 0.02  # the share of the entries that may come or go under a kept ordering
 _SORTABLE = 200  # entries in a row; scipy's Cuthill–McKee is quadratic in a row's length
 _SINGULAR = "the factorisation failed: the matrix is singular"
 
@@ -24,12 +25,12 @@ class SuperLU:
     """A sparse LU factorisation, which takes over the ordering of an earlier one if it can."""
 
     def __init__(self, matrix: Matrix, inner: Inner, earlier: SuperLU | None = None) -> None:
-        self.pattern, self.inner = matrix.fingerprint, inner
+        self.pattern, self.inner = matrix.local.astype(bool), inner
         on_diagonal = inner.definite or not inner.pivot
         ordering = "MMD_AT_PLUS_A" if on_diagonal else "COLAMD"
         self.description = f"SuperLU, {ordering}, {'diagonal' if on_diagonal else 'partial'} pivots"
         self.order: Array | None = None
-        if earlier and earlier.inner == inner and earlier.pattern.matches(matrix):
+        if earlier and earlier.inner == inner and _is_near(self.pattern, earlier.pattern):
             self.order = np.argsort(earlier.lu.perm_c) if earlier.order is None else earlier.order
             self.description += ", ordering reused"
         elif on_diagonal:
@@ -48,6 +49,11 @@ class SuperLU:
         out[order] = self.lu.solve(b[order], "T" if transpose else "N")
         if self.weights is not None and transpose:
             out *= self.weights
+
+
+def _is_near(pattern: Any, earlier: Any) -> bool:
+    """Whether two patterns differ only in a few entries, as where values pass through zero."""
+    return pattern.shape == earlier.shape and (pattern != earlier).nnz <= _FEW * pattern.nnz
 
 
 def structural_rank(matrix: Any) -> int:

@@ -32,6 +32,10 @@ class HostSolve:
         self.rtol, self.atol = max(ksp.rtol, _DIFFERENCING_RTOL * differenced), ksp.atol
         self.transpose: bool | None = None
         self.contradiction: str | None = None  # why b has no solution
+        self.is_taken_over = False  # since the host is far slower than the plan's trial was
+        self._applications = 0
+        strict = host.is_inner(ksp) or ksp.getErrorIfNotConverged()
+        state.is_supervised = capi.has_test(ksp, "KSPConvergedDefault") and not strict
         self._knoll = ksp.getInitialGuessKnoll()
         self._normal_equations = ksp.getType() == "cgne"
 
@@ -47,6 +51,9 @@ class HostSolve:
         PCApplyTranspose for Kᵀ, even if it uses both later. CGNE starts the other way round, and
         Knoll's initial guess comes before all that.
         """
+        assert self.state.engine is not None
+        self._applications += 1
+        self.is_taken_over |= self._applications > self.state.engine.patience
         if self._knoll:
             self._knoll = False
         elif self.transpose is None:
@@ -57,10 +64,16 @@ class HostSolve:
         """Finish the solve if the host's answer is wrong. None means that its verdict stands."""
         reason = ksp.getConvergedReason()
         try:
-            if reason < 0 and ksp.its >= _LONG_SOLVE and self.contradiction is None:
+            failed = reason < 0 and not self.is_taken_over
+            if failed and ksp.its >= _LONG_SOLVE and self.contradiction is None:
                 self._look_for_contradiction(search=True)
             if self.contradiction is not None:  # x is to be the least-squares solution
                 return self._finish(ksp, x, None, ksp.max_it, "")
+            if reason < 0 and self.state.engine and math.isfinite(self.state.engine.patience):
+                self.state.engine.distrust()
+                if reason != Why.DIVERGED_MAX_IT:
+                    left = max(ksp.max_it - ksp.its, 0)
+                    return self._finish(ksp, x, None, left, "K had changed, so saddlekit went on: ")
             if _claims_a_solution(ksp):
                 return self._verify(ksp, x)
         except InputError as error:

@@ -150,14 +150,14 @@ class PC:
         y.set(np.inf)  # some Krylov methods notice nothing else
 
     def _is_solvable(self, pc: Any, solve: HostSolve, transpose: bool) -> bool:
-        """End the host's iteration at once if b has no solution."""
+        """End the host's iteration at once if b has no solution, or the plan no longer suits K."""
         solve.note_application(transpose)
-        if solve.contradiction is None:
+        if solve.contradiction is None and not solve.is_taken_over:
             return True
         assert self.engine is not None
-        if self.engine.options.inconsistent == "fail":
+        if solve.contradiction and self.engine.options.inconsistent == "fail":
             self._fail(pc, solve.contradiction)
-        else:  # postSolve will find the least-squares solution, which counts as a success
+        else:  # postSolve will find the solution, or the least-squares one
             pc.setFailedReason(_Failed.SUBPC_ERROR)
         return False
 

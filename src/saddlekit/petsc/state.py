@@ -55,6 +55,7 @@ class State:
         self.stage = Stage.DUE
         self.error: str | None = None  # why the stage is FAILED
         self.ksp_mode = False
+        self.is_supervised = False  # whether the PC serves KSPSolves that we may take over
         self.engine: Engine | None = None
         self._options: dict[str, Any] = {}  # as at setFromOptions; a host may delete them later
         self._operators: Any = None  # the fingerprint of those that were read last
@@ -140,7 +141,7 @@ class State:
         if self.ksp_mode:
             engine.set_up()
         elif not keep or engine.active is None:
-            engine.as_preconditioner()
+            engine.as_preconditioner(supervised=self.is_supervised)
 
     def _read(self, pc: Any) -> Source:
         assert self.engine is not None

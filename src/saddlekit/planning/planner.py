@@ -62,7 +62,8 @@ class Plan:
 
     @cached_property
     def cost(self) -> cost.Cost:
-        return cost.predict(self.probes, self.proposed or self.tree)
+        rough = cost.least_fill(self.probes) if self.probes.is_small else None  # spares a search
+        return cost.predict(self.probes, self.proposed or self.tree, rough)
 
     @property
     def seconds(self) -> float:

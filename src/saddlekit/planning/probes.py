@@ -57,6 +57,12 @@ class Probes:
         in_h = self.h_elliptic or (not self.h_diagonal and self.a_is_incidence)
         return predict_fill(self.blocks, mesh_in_h=in_h)
 
+    @property
+    def character(self) -> tuple[object, ...]:
+        """The measurements that most sway the choice between iterating and factorising."""
+        convection = int(np.log2(1 + self.convection) / 2)
+        return self.h_positive, self.h_diagonal, self.h_elliptic, self.h_contrasts, convection
+
     @cached_property
     def groups(self) -> tuple[Field, ...]:
         """The fields of x that differ in kind."""

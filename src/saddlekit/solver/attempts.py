@@ -57,7 +57,7 @@ def try_plans(sequence: FallbackSequence, iteration: Iteration) -> Outcome:
         if outcome.doubtful and not outcome.suspect and active.name == "direct":
             outcome = _rescaled(sequence, iteration, outcome) or outcome._replace(doubtful=False)
         if outcome.is_verified:
-            sequence.remember(iteration.steps - start)
+            sequence.remember(iteration.steps - start, outcome.best.z)
             return _checked(sequence, iteration, outcome)
         if outcome.reason is Reason.MAX_IT:
             return outcome

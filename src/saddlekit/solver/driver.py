@@ -109,6 +109,9 @@ def _solve_or_project(
     system, options = sequence.system, iteration.test.options
     if first := known_contradiction(iteration.test):
         iteration.restart(ConvergenceTest(system, projected(first), options), guess)
+    active = sequence.set_up()
+    if sequence.earlier and not (active.pc.exact or active.outer == "preonly"):
+        iteration.recycle(sequence.earlier)
     outcome = try_plans(sequence, iteration)
     if found := outcome.contradiction:
         iteration.restart(ConvergenceTest(system, projected(found), options), guess)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -25,19 +24,16 @@ from saddlekit.solver.iteration import Monitor
 from saddlekit.solver.nested import nested_inverse
 from saddlekit.solver.original import confirm, is_faithful
 from saddlekit.solver.preconditioning import precondition
+from saddlekit.solver.trial import Trial, tried
 from saddlekit.system.recognise import recognise
 from saddlekit.system.source import Source, check_vector
 from saddlekit.system.system import System
 
 # The options that no set-up depends on.
-_PASSING = ["lag", *(name for name, option in DECLARATIONS.items() if option.native)]
+_PASSING = ["lag", "recycle", *(name for name, option in DECLARATIONS.items() if option.native)]
 _PC_MODE = Needs(fixed=True, refined=False)
-_TRIAL: dict[str, Any] = {
-    "rtol": 1e-7,
-    "atol": 0.0,
-    "max_it": 1000,
-}  # the solve that tests a plan for PC mode
 _LINEAR = 1e-12  # the inner tolerance at which an inner iteration passes for a linear operator
+_PATIENCE = 30, 6  # applications, and more for each step of the trial
 _RUNAWAY = 1e8  # ‖z‖ / ‖b‖ after equilibration, from which a host's estimates mean nothing
 
 
@@ -53,6 +49,8 @@ class Engine:
         self._sequence: FallbackSequence | None = None
         self._transposed: Engine | None = None
         self._nested = _nesting(backend, pc_mode)
+        self._trial: Trial | None = None
+        self.patience = math.inf
         self._unbilled = 0.0  # set-up time that no result has reported yet
 
     @property
@@ -136,13 +134,24 @@ class Engine:
         active.progress.limit = math.inf
         precondition(self.system, active.pc, r, out, transpose)
 
-    def as_preconditioner(self) -> None:
-        """Set up for PC mode. A plan that we chose gets a trial, since it cannot be left later."""
-        system = self.system
+    def as_preconditioner(self, supervised: bool = False) -> None:
+        """Set up for PC mode. A plan that we chose gets a trial, since it cannot be left later.
+
+        If the host's solves are `supervised`, a trial with an earlier K may do. `patience` is then
+        the number of applications after which such a solve should be taken over.
+        """
         self.set_up()
-        if self.options.method == AUTO:
-            b = system.restored(system.product(system.scaling.right * system.blocks.noise(9)))
-            driver.solve(self.sequence, replace(self.options, **_TRIAL), b)
+        self.patience, trial = math.inf, self._trial
+        if self.options.method != AUTO:
+            return
+        if supervised and trial and trial.holds_for(self.sequence):
+            self.patience = _PATIENCE[0] + _PATIENCE[1] * trial.steps
+        else:
+            self._trial = tried(self.sequence, self.options)
+
+    def distrust(self) -> None:
+        """Ask for a new trial with the next K."""
+        self._trial, self.patience = None, math.inf
 
     def transposed(self) -> Engine:
         """The engine for Kᵀ. If K is symmetric but for rounding, it borrows this one's set-up."""

@@ -10,6 +10,7 @@ from itertools import chain, dropwhile, tee
 import numpy as np
 
 from saddlekit.errors import SetupError
+from saddlekit.linalg.comm import Array
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, Options
 from saddlekit.pc.build import build
@@ -21,12 +22,15 @@ from saddlekit.planning.defaults import Needs, ordered, tuned
 from saddlekit.planning.planner import Plan, Planner
 from saddlekit.planning.probes import Probes
 from saddlekit.result import Estimate
+from saddlekit.solver.recycling import DEPTH
 from saddlekit.system.system import System
 
 CHEAP_SECONDS = 3  # of arithmetic, up to which K may be factorised only to learn something of it
 _WORTH_LAGGING = 15  # steps that a new set-up must cost for the last one to be kept instead
 _DRIFT = 0.5  # the relative change of the equilibration weights from which it is not kept
 _LEAST_INNER = 400  # steps that an inner iteration may always take, since a restart slows CG
+_REFINEMENTS = 3  # steps that factors in single precision may take in a sequence
+_FEW = 0.1  # the share of the entries that may come or go without changing the fill
 _SLOW = 50  # steps from which a plan may give way to a factorisation in a sequence
 
 
@@ -74,6 +78,9 @@ class FallbackSequence:
         self.probes = self.planner.probes
         self.setup_time = 0.0
         self.notes: list[str] = []  # how earlier systems have affected the choice
+        self.earlier: list[Array] = []  # the last solution of each earlier K, newest first
+        self.latest: Array | None = None  # and that of this one
+        self._character: tuple[object, ...] | None = None  # of the K that came to be factorised
         self._smin: Estimate | None = None
         self._rewind()
 
@@ -82,15 +89,26 @@ class FallbackSequence:
         before = earlier.active
         if before is None or not _same_shape(before.system, self.system):
             return
-        if "fill" in vars(earlier.probes) and earlier.probes.nnz == self.probes.nnz:
+        if self.options.recycle:
+            self.earlier = [z for z in (earlier.latest, *earlier.earlier) if z is not None][:DEPTH]
+        change = abs(earlier.probes.nnz - self.probes.nnz)
+        if "fill" in vars(earlier.probes) and change <= _FEW * self.probes.nnz:
             self.probes.fill = earlier.probes.fill
         plan = replace(before.plan, probes=self.probes)
+        if plan.method == "direct" and not (keep or self.probes.is_small):
+            self._character = earlier._character
+            if self._character not in (None, self.probes.character):
+                self._character = None
+                return
         left = [f"for an earlier K, {text} was abandoned" for text in earlier.abandoned[:1]]
         self.notes = (earlier.notes or left) if plan.method == "direct" else []
         if not keep and self._is_outrun(plan, before.fresh_steps or 0):
             self._plans = dropwhile(lambda other: other.method != "direct", self._plans)
             steps = f"{plan.method} took {before.fresh_steps} steps for an earlier K"
             self.notes = [f"{steps}, and factorising on a known pattern is predicted to be quicker"]
+            return
+        if not keep and self._is_too_coarse(plan, before.fresh_steps or 0):
+            self._plans = dropwhile(lambda other: not _is_in_double(other), self._plans)
             return
         self._smin = before.record.smin
         self._plans = chain([plan], (other for other in self._plans if other != plan))
@@ -144,9 +162,11 @@ class FallbackSequence:
             return stagnation.lagged_stagnation_test(active.fresh_steps or 0, renewal)
         return stagnation.stagnation_test(active.plan, self._following, self.options.max_it)
 
-    def remember(self, steps: int) -> None:
-        """Note what a verified solve took, to judge later whether the set-up has aged."""
+    def remember(self, steps: int, z: Array) -> None:
+        """Note a verified solve, and what it took, to judge later whether the set-up has aged."""
         active = self.set_up()
+        if self.options.recycle and not active.pc.exact:
+            self.latest = z.copy()
         if active.lagged:
             extra = steps - (active.fresh_steps or 0)
             self.active = replace(
@@ -183,6 +203,8 @@ class FallbackSequence:
             raise SetupError(
                 f"out of memory: the factors of K are predicted to exceed {memory:g} MB"
             )
+        if plan.method == "direct" and self._character is None and not self.probes.is_small:
+            self._character = self.probes.character
         context = Context(self.backend, self.system, self.options, self._smin, self._nested)
         return Active(
             plan, build(context, plan.tree), self.system, context.record, context.progress
@@ -194,7 +216,17 @@ class FallbackSequence:
             return False
         self._plans, ahead = tee(self._plans)
         direct = next((other for other in ahead if other.method == "direct"), None)
-        return direct is not None and stagnation.renewal_seconds(direct) < steps * plan.cost.step
+        if direct is None:
+            return False
+        return (
+            stagnation.renewal_seconds(direct) + _REFINEMENTS * direct.cost.step
+            < steps * plan.cost.step
+        )
+
+    def _is_too_coarse(self, plan: Plan, steps: int) -> bool:
+        """Whether factors in single precision have taken more steps than they save."""
+        single = plan.method == "direct" and plan.options["precision"] == "single"
+        return single and self.options.precision == AUTO and steps > _REFINEMENTS
 
     def _is_worth_lagging(self, old: Active) -> bool:
         """Whether K has changed so little that the last set-up may beat a new one."""
@@ -206,6 +238,10 @@ class FallbackSequence:
             return False
         change = self.system.weights / old.system.weights - 1
         return not self.system.comm.any(np.abs(change) > _DRIFT)
+
+
+def _is_in_double(plan: Plan) -> bool:
+    return plan.method == "direct" and plan.options["precision"] == "double"
 
 
 def _same_shape(old: System, new: System) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from saddlekit.linalg.comm import Array
 from saddlekit.planning.stagnation import StagnationTest
@@ -12,6 +12,7 @@ from saddlekit.solver.convergence import ConvergenceTest, Iterate
 from saddlekit.solver.correction import Corrector
 from saddlekit.solver.estimate import ErrorEstimator, margin_of_factors, margin_of_iteration
 from saddlekit.solver.forecast import Forecast
+from saddlekit.solver.recycling import recycled
 from saddlekit.system.system import EPS
 
 Monitor = Callable[[int, float, Callable[[], Array]], None]
@@ -42,6 +43,14 @@ class Iteration:
     def restart(self, test: ConvergenceTest, guess: Array | None = None) -> None:
         """Drop the present iterate, and perhaps take another b. The count of steps goes on."""
         self.test, self.best, self.error = test, test.start(guess), math.inf
+
+    def recycle(self, earlier: Sequence[Array]) -> None:
+        """Take one step in the span of the solutions of `earlier` systems, if that gains."""
+        if self.test.verdict(self.best) or not self._can_step:
+            return
+        if (dz := recycled(self.system, earlier, self.best.r)) is not None:
+            self.steps += 1
+            self.best = min(self._measured(self.best.z + dz), self.best, key=lambda i: i.worst)
 
     def run(self, corrector: Corrector, stagnation_test: StagnationTest) -> Reason:
         """Improve `best` with one plan, until it is verified or the plan stagnates."""

@@ -20,6 +20,7 @@ from saddlekit.linalg.petsc.gathered import GatheredLU
 from saddlekit.linalg.petsc.inner import (
     KSPInverse,
     configured,
+    declare,
     last_line,
     set_from_options,
 )
@@ -64,8 +65,8 @@ class PetscBackend:
         earlier = self._inverses.pop(role, None)
         if earlier and own is None and _can_refresh(earlier, matrix, inner):
             with suppress(SetupError):
-                earlier.refresh(matrix)
-                return self._inverses.setdefault(role, earlier)
+                if earlier.refresh(matrix):
+                    return self._inverses.setdefault(role, earlier)
         del earlier
         self.comm.free_dropped()
         self._inverses[role] = self._new_inverse(f"{self.prefix}{role}_", matrix, inner, own)
@@ -187,11 +188,7 @@ class PetscBackend:
             viewer.popASCIITab()
 
     def _mat(self, matrix: Matrix, inner: Inner, private: bool = True) -> Any:
-        mat = to_mat(matrix, inner.block_size, inner.near_nullspace, private)
-        if inner.symmetric:
-            mat.setOption(PETSc.Mat.Option.SYMMETRIC, True)
-            mat.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
-        return mat
+        return declare(to_mat(matrix, inner.block_size, inner.near_nullspace, private), inner)
 
     def _krylov_solver(self, role: str, how: Krylov, size: int) -> tuple[Any, ...]:
         """The KSP for this role, kept so that its work vectors are allocated once."""
@@ -216,14 +213,16 @@ class PetscBackend:
 
 
 def _can_refresh(earlier: KSPInverse, matrix: Matrix, inner: Inner) -> bool:
-    """Whether only the values are new. GAMG's interpolation rests on the near-null space too."""
-    if earlier.own is not None or earlier.inner != inner or not earlier.pattern.matches(matrix):
+    """Whether the KSP may serve again. GAMG's interpolation rests on the near-null space too."""
+    if earlier.own is not None or earlier.inner != inner or earlier.rows != matrix.rows:
         return False
+    if earlier.ksp.getPC().getType() in recipes.FACTORISATIONS:
+        return True
     old, new = (
         () if i.near_nullspace is None else i.near_nullspace for i in (earlier.inner, inner)
     )
-    factors = earlier.ksp.getPC().getType() in recipes.FACTORISATIONS
-    return factors or not matrix.comm.any(not np.array_equal(old, new))
+    same = earlier.pattern is not None and earlier.pattern.matches(matrix)
+    return same and not matrix.comm.any(not np.array_equal(old, new))
 
 
 def _iterate(ksp: Any) -> Array:

@@ -12,7 +12,7 @@ from petsc4py import PETSc
 from saddlekit.errors import InputError, SetupError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import RetryError, SingularError
-from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.matrix import Fingerprint, Matrix
 from saddlekit.linalg.petsc import bridge, database
 from saddlekit.linalg.petsc.matrix import read_mat, to_mat
 from saddlekit.linalg.petsc.recipes import FACTORISATIONS, Recipe
@@ -24,6 +24,7 @@ _MUMPS_SINGULAR = (-6, -10)
 _MUMPS_NO_MEMORY = (-5, -7, -13, -19)
 _MUMPS_NO_WORK_SPACE = (-8, -9, -17, -20)
 _RELIABLE = ("mumps", "cholmod")  # take any pattern, and report every failure at set-up
+_MOST_STORED = 1.5  # entries in a kept pattern, for each that the matrix has
 _ADJOINT_RTOL = 1e-8  # within which vᵀ(B u) and uᵀ(Bᵀ v) agree if Bᵀ is the transpose of B
 
 
@@ -35,6 +36,14 @@ def configured(mat: Any, prefix: str) -> Any:
     ksp.setOperators(mat)
     ksp.incrementTabLevel(1)
     return ksp
+
+
+def declare(mat: Any, inner: Inner) -> Any:
+    """`mat`, after PETSc has been told if it is symmetric."""
+    if inner.symmetric:
+        mat.setOption(PETSc.Mat.Option.SYMMETRIC, True)
+        mat.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
+    return mat
 
 
 def set_from_options(ksp: Any) -> None:
@@ -68,7 +77,8 @@ class KSPInverse:
         own: Callable[[], Inverse] | None = None,
     ) -> None:
         self.inner, self.recipe, self.prefix = inner, recipe, prefix
-        self.pattern, self.rows = matrix.fingerprint, matrix.rows
+        self.pattern: Fingerprint | None = matrix.fingerprint  # None once it holds zeros too
+        self.rows = matrix.rows
         self.ksp, self.shell = configured(mat, prefix), bridge.Shell()
         self.vecs = bridge.hollow_vecs(mat)
         self.capped = 0
@@ -91,16 +101,33 @@ class KSPInverse:
         self.product = getattr(self.own, "product", None)
         self.description = self._describe()
 
-    def refresh(self, matrix: Matrix) -> None:
-        """Take new values on the same pattern, keeping the symbolic work."""
-        self._transposes, self._of_transpose = None, None
+    def refresh(self, matrix: Matrix) -> bool:
+        """Take new values; false if the pattern has changed by more than a few entries.
+
+        An entry that is zero in only some matrices of a sequence stays in the pattern. So the
+        symbolic work is done again only when a new entry appears.
+        """
         mat = self.ksp.getOperators()[0]
         values = to_mat(matrix, mat.getBlockSize(), private=self._needs_diagonal())
         self._store_diagonal(values, matrix)
-        values.copy(mat, PETSc.Mat.Structure.SAME_NONZERO_PATTERN)
-        values.destroy()
+        reused = self.pattern is not None and self.pattern.matches(matrix)
+        if not reused:
+            union = mat.duplicate()
+            union.axpy(1.0, values, PETSc.Mat.Structure.DIFFERENT_NONZERO_PATTERN)
+            before, after, new = (M.getInfo()["nz_used"] for M in (mat, union, values))
+            if after > _MOST_STORED * new:
+                return False
+            values, reused, self.pattern = union, after == before, None
+        if reused:
+            values.copy(mat, PETSc.Mat.Structure.SAME_NONZERO_PATTERN)
+            values.destroy()
+        else:
+            declare(values, self.inner)
+            self.ksp.setOperators(values)
+        self._transposes, self._of_transpose = None, None
         self._set_up(matrix)
-        self.description = self._describe() + ", symbolic phase reused"
+        self.description = self._describe() + ", symbolic phase reused" * reused
+        return True
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
         if self._bypass:
