@@ -33,6 +33,7 @@ SUITES = {
     "fallback": (None, 1.0, [1]),
     "sequence": (None, 1.0, [1, 2]),
     "scaling": (["stokes3d", "darcy3d", "tied3d"], 1.0, [1]),
+    "iterative": (list(suites.HARD), 1.0, [1, 2]),
     "ranks": (None, 1.0, [1, 2, 4, 8]),
 }
 
@@ -70,6 +71,7 @@ def arguments() -> argparse.Namespace:
         *(suites.sizes(suite) if suite in ("wide", "unseen", "sequence") else gallery.FAMILIES)
     ]
     known += wide.KINDS if suite in ("scaling", "ranks", "candidates") else []
+    known = list(suites.HARD) if suite == "iterative" else known
     if unknown := set(args.families) - set(known):
         parser.error(f"the suite has no {', '.join(unknown)}; choose from {', '.join(known)}")
     if suite == "against" and not (args.other and (args.other / "src/saddlekit").is_dir()):

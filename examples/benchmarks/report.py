@@ -127,7 +127,7 @@ def growth(suite: str, rows: list[Row]) -> str:
     firsts: dict[object, Row] = {}
     lines = []
     for row in rows:
-        first = firsts.setdefault((row.family, suite == "scaling" and row.ranks), row)
+        first = firsts.setdefault((row.family, suite != "ranks" and row.ranks), row)
         run, base = row.runs["saddlekit"], first.runs["saddlekit"]
         line = {
             "Family": row.family,

@@ -44,6 +44,14 @@ DRIFTS = {
 }
 
 
+# The kind of each system in the suite "iterative", and what is not drawn.
+HARD = {
+    "re400": ("oseen", {"reynolds": 400}),
+    "re1000": ("oseen", {"reynolds": 1000}),
+    **{kind: (kind, {}) for kind in ("timestep", "supg", "biot", "cantilever")},
+}
+
+
 @dataclass
 class Row:
     family: str
@@ -194,6 +202,20 @@ def scaling(args: Namespace) -> Iterator[Row]:
         for count in args.ranks:
             for size in (300_000, 3_000_000):
                 yield _alone(args, family, size * args.scale, count)
+
+
+def iterative(args: Namespace) -> Iterator[Row]:
+    """With factorisation forbidden, hard systems at 100,000 unknowns and at ten times that."""
+    for family in args.families:
+        kind, fixed = HARD[family]
+        for count in args.ranks:
+            for size in (100_000, 1_000_000):
+                system = case(kind, size * args.scale, args.seed, **fixed)
+                with _worker("petsc", count) as worker:
+                    run = worker.run(
+                        "saddlekit -saddle_factorise false", [system.path], args.timeout
+                    )
+                yield Row(family, system.unknowns, count, {"saddlekit": run}, system.description)
 
 
 def ranks(args: Namespace) -> Iterator[Row]:

@@ -12,7 +12,6 @@ from saddlekit import gallery
 from saddlekit.solver.trial import tried
 from support import disguises as d
 from support import elements
-from support.plugins import viewed
 from support.routes import BACKENDS, mat, plugin, through, vec, whole
 
 on_ranks = pytest.mark.parallel([1, 2])
@@ -133,6 +132,8 @@ def test_a_pc_makes_one_trial_while_k_changes_little(trials):
 @pytest.mark.petsc
 def test_a_pc_takes_over_when_its_plan_no_longer_suits(trials, shared_path):
     """A small shift makes H indefinite, which hardly changes K and ruins multigrid."""
+    from support.plugins import viewed
+
     H, A, _ = elements.channel(24, 1e-9)
     H = sp.csr_array((H + H.T) / 2e9)
     cases = [d.posed(sp.csr_array(H - s * sp.diags_array(H.diagonal())), A) for s in (0, 0.1)]

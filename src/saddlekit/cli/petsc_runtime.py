@@ -19,6 +19,7 @@ from saddlekit.cli.runtime import Monitor, Runtime, System
 from saddlekit.cli.status import Status
 from saddlekit.errors import InputError, SaddleError
 from saddlekit.gallery import Problem
+from saddlekit.linalg.petsc.inner import last_line
 from saddlekit.options import DECLARATIONS
 from saddlekit.petsc import KSP
 from saddlekit.result import Result
@@ -110,7 +111,7 @@ class PetscRuntime(Runtime):
             if isinstance(error.__cause__, SaddleError | MemoryError):
                 raise error.__cause__ from None
             if not (plugin.result or plugin.error):  # else it is -ksp_error_if_not_converged
-                raise InputError(f"PETSc refused an option: {_last_line(error)}") from error
+                raise InputError(f"PETSc refused an option: {last_line(error)}") from error
         result, failure = plugin.result, plugin.error
         ksp.destroy()
         if result is None:
@@ -152,11 +153,6 @@ class PetscRuntime(Runtime):
         keys = self.on_root(lambda: sorted(mine))
         users = self.total(np.array([key not in mine for key in keys], int))
         return {key for key, count in zip(keys, users, strict=True) if not count}
-
-
-def _last_line(error: PETSc.Error) -> str:
-    """PETSc's own words for an error, without its traceback and rank."""
-    return str(error).splitlines()[-1].partition("] ")[2]
 
 
 def _vec(values: np.ndarray) -> Any:

@@ -108,7 +108,8 @@ class Quadratic:
 
     def __init__(self, backend: Backend, options: Mapping[str, Any]) -> None:
         self.backend, self.comm = backend, backend.comm
-        self.options = {"lag": False, **options}  # B changes wholly, and serves several solves
+        # B changes wholly, and serves several solves.
+        self.options = {"lag": False, "recycle": False, **options}
         self._solver: Solver | None = None
 
     def load(self, B: Curvature, A: Matrix, C: Matrix | None = None, iterate: bool = False) -> None:

@@ -38,7 +38,9 @@ _SHARED_HIERARCHY = 0.4  # its share of that for H, whose components are coarsen
 _AGGREGATION: dict[type[Node], tuple[float, float]] = {Multigrid: (4, 2), Adaptive: (3, 1)}
 # A factorisation, for each entry of the factor: ordering and assembly, and one solve.
 _FACTOR, _SOLVE = 4e-8, 2e-9
-_SINGLE, _STATIC, _CHOLMOD = 0.7, 0.6, 0.35  # discounts on a pivoted double-precision factorisation
+_SINGLE, _STATIC, _CHOLMOD = 0.7, 0.6, 0.3  # discounts on a pivoted double-precision factorisation
+_LU = 2, 1.3  # its arithmetic and the rest, over those of LDLᵀ
+_PERMUTED = 3  # the further cost if rows must be permuted, which loses the symmetric pattern
 _SUPERLU = 2.5  # its cost over that of MUMPS
 # On P ranks a factorisation's arithmetic is P^0.7 times quicker, and the rest of it P^0.3 times.
 _ARITHMETIC_SPEEDUP, _FACTOR_SPEEDUP = 0.7, 0.3
@@ -175,6 +177,10 @@ def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> C
     ranks, entries = probes.ranks, block.share * fill.entries
     arithmetic = block.share**1.5 * fill.flops / probes.backend.flop_rate
     assembly = _FACTOR * entries
+    if probes.backend.cheap_pivoting and (node.lu or not probes.system.symmetric):
+        arithmetic, assembly = _LU[0] * arithmetic, _LU[1] * assembly
+    if node.lu:
+        arithmetic, assembly = _PERMUTED * arithmetic, _PERMUTED * assembly
     if not probes.backend.cheap_pivoting:
         arithmetic, assembly = _SUPERLU * arithmetic, _SUPERLU * assembly
     cholmod = block.definite and ranks == 1 and probes.backend.cheap_pivoting

@@ -15,6 +15,7 @@ from saddlekit.planning.probes import Probes
 
 _NEARLY_DIAGONAL = 0.16  # `Probes.h_coupling`; triangles and bricks are below, tetrahedra above
 _STEPS = 22
+_STIFF = 2  # `Probes.h_stiffness` from which the iteration is long
 
 
 def propose(probes: Probes) -> Iterator[Candidate]:
@@ -27,7 +28,7 @@ def propose(probes: Probes) -> Iterator[Candidate]:
     if probes.h_coupling < _NEARLY_DIAGONAL:
         yield Candidate(Schur("full", "selfp", h=JACOBI, s=Multigrid()), why, _STEPS)
     else:
-        # On so short an iteration, the overlap that ILU(0) needs costs more than it saves.
-        smoother = Smoother("ilu" if probes.ranks == 1 else "sor")
+        # On a short iteration, the overlap that ILU(0) needs costs more than it saves.
+        smoother = Smoother("ilu" if probes.ranks == 1 or probes.h_stiffness > _STIFF else "sor")
         tree = Schur("upper", "selfp", h=smoother, s=Multigrid())
         yield Candidate(tree, why, _STEPS * probes.h_stiffness)
