@@ -14,7 +14,7 @@ from saddlekit.system.source import Source
 if TYPE_CHECKING:
     from saddlekit.solver.engine import Engine
 
-_INHERITED = ("precision", "ordering", "aggregate", "factorise", "memory", "lag", "recycle")
+_INHERITED = ("precision", "ordering", "aggregate", "factorise", "memory", "lag")
 
 
 def nested_inverse(engine: Engine, context: Context, source: Source) -> Transposable:
@@ -24,7 +24,7 @@ def nested_inverse(engine: Engine, context: Context, source: Source) -> Transpos
     """
     options, progress = context.options, context.progress
     inherited = {name: getattr(options, name) for name in _INHERITED}
-    engine.configure(Options(triangular=True, **inherited))
+    engine.configure(Options(triangular=True, recycle=False, **inherited))
     engine.load(source)
     if engine.pc_mode:
         engine.as_preconditioner()
