@@ -110,7 +110,7 @@ class Options:
     schur: str = _choice(
         "What stands in for the Schur complement",
         *("explicit", "exact", "selfp", "diagonal", "scaled", "fitted", "lsc"),
-        *("pcd", "control", "gauge", "condensed", "user"),
+        *("pcd", "control", "gauge", "condensed", "corner", "user"),
     )
     basis: str = _choice(
         "How nullspace represents null(A)", "projected", "reduction", "orthonormal", "user"

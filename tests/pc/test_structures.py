@@ -96,6 +96,27 @@ def test_condensation_refuses_a_system_without_bubbles(route):
 
 @on_ranks
 @on_both
+def test_a_heavy_corner_stands_for_the_schur_complement(route):
+    basis = elements.linear(3, 14)
+    M, L = elements.mass(basis), elements.laplacian(basis)
+    result = solved(route, L / 200 + M, -M, L / 40)
+    assert result.options["schur"] == "corner" and result.iterations < 100
+
+
+@on_ranks
+@on_both
+def test_a_product_is_refused_by_its_size_and_not_by_its_bound(route):
+    """Each row of A Aᵀ is bounded by 3,600 entries; it has 119, or all if a column is dense."""
+    A = sp.diags_array([0.1] * 59 + [10.0], offsets=range(60), shape=(6000, 6060), format="lil")
+    H, pieces = sp.eye_array(6060), {"schur": "selfp", "s_solver": "ilu", "memory": 100}
+    solved(route, H, A, **pieces)
+    A[:, 0] = 1
+    with pytest.raises(saddlekit.SetupError, match="nearly dense"):
+        solved(route, H, A, **pieces)
+
+
+@on_ranks
+@on_both
 def test_lsc_is_stabilised_by_c(route):
     p = gallery.build("stabilised2d", 5000)
     assert solved(route, p.H, p.A, p.C, schur="lsc").iterations < 120
@@ -148,6 +169,7 @@ def test_the_modified_augmented_lagrangian_takes_gamma_from_the_estimate(route):
 SOLVERS = ["amg", "adaptive", "ilu", "sor", "jacobi", "cg", "direct"]
 PIECES = [
     *({"schur": s} for s in ("explicit", "exact", "selfp", "diagonal", "scaled", "fitted", "lsc")),
+    {"schur": "corner"},
     *({"schur": "selfp", "s_solver": name} for name in SOLVERS),
     *({"schur": "selfp", "fact_type": form} for form in ("diag", "lower", "full")),
     *({"schur": "selfp", "outer": name} for name in ("bcgs", "minres")),

@@ -32,6 +32,7 @@ from saddlekit.system.fields import Structure
 
 SHIFT = 1e-13  # what `regularise` adds to a diagonal of ones: just above a zero pivot's rounding
 _MEGABYTES_PER_ENTRY = 12e-6
+_SAMPLE = 16  # rows of a product, on each rank
 
 
 class Diagonal:
@@ -143,13 +144,25 @@ def iteration(
 
 def sparse_product(context: Context, left: Matrix, right: Matrix, name: str) -> Matrix:
     """left · right, refused at once if it would not fit in memory."""
-    entries = np.minimum(left.pattern().apply(1.0 * right.lengths), right.cols.total)
-    megabytes = left.comm.max(entries.sum() * _MEGABYTES_PER_ENTRY)
-    if megabytes > 100:
-        given = context.options.memory
-        if megabytes > (memory_share(left.comm) if given == AUTO else given) / 4:
-            raise SetupError(f"{name} would be nearly dense, and take {megabytes:.0f} MB a rank")
+    comm, given = left.comm, context.options.memory
+    bounds = np.minimum(left.pattern().apply(1.0 * right.lengths), right.cols.total)
+    megabytes = bounds.sum() * _MEGABYTES_PER_ENTRY
+    if comm.any(megabytes > 100):
+        limit = (memory_share(comm) if given == AUTO else given) / 4
+        if comm.any(megabytes > limit):  # on a mesh the bound counts each entry many times over
+            megabytes *= _share_of_bound(left, right, bounds)
+        if comm.any(megabytes > limit):
+            most = comm.max(megabytes)
+            raise SetupError(f"{name} would be nearly dense, and take {most:.0f} MB a rank")
     return left @ right
+
+
+def _share_of_bound(left: Matrix, right: Matrix, bounds: Array) -> float:
+    """The mean length of a row of the product over its bound; rows are drawn by their bounds."""
+    marks = (np.arange(_SAMPLE if bounds.any() else 0) + 0.5) / _SAMPLE * bounds.sum()
+    rows = np.searchsorted(np.cumsum(bounds), marks)
+    picks = Matrix.selection(left.rows.start + rows, Layout(left.comm, rows.size), left.rows)
+    return float(np.sum(((picks @ left) @ right).lengths / bounds[rows])) / _SAMPLE
 
 
 def _by_fields(context: Context, role: str, node: Fields, M: Matrix, **known: Any) -> FieldSweep:

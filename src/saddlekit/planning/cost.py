@@ -38,6 +38,7 @@ _SHARED_HIERARCHY = 0.4  # its share of that for H, whose components are coarsen
 _AGGREGATION: dict[type[Node], tuple[float, float]] = {Multigrid: (4, 2), Adaptive: (3, 1)}
 # A factorisation, for each entry of the factor: ordering and assembly, and one solve.
 _FACTOR, _SOLVE = 4e-8, 2e-9
+_SOLVE_ROW = 3e-7  # on several ranks, where a solve passes through the first one
 _SINGLE, _STATIC, _CHOLMOD = 0.7, 0.6, 0.3  # discounts on a pivoted double-precision factorisation
 _LU = 2, 1.3  # its arithmetic and the rest, over those of LDLᵀ
 _PERMUTED = 3  # the further cost if rows must be permuted, which loses the symmetric pattern
@@ -104,7 +105,9 @@ def predict(probes: Probes, tree: Node, fill: Fill | None = None) -> Cost:
     else:
         share = min(max(0.15 * probes.normal_entries / probes.nnz, 0.05), 1.0)
     S = _Block(m, min(probes.normal_entries, probes.nnz), share, symmetric) if tree.s else K
-    if tree.s is not None:
+    if getattr(tree, "schur", None) == "corner":
+        S = S._replace(entries=blocks.C.nnz)
+    elif tree.s is not None:
         cost = cost.plus(Cost(_PRODUCT_SETUP * probes.normal_entries / probes.ranks, 0.0))
     if isinstance(tree, NullSpace):
         return cost.plus(_solver(probes, tree.s or tree.factors, S, fill))
@@ -190,4 +193,5 @@ def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> C
         setup *= _SINGLE if node.pivoting else _STATIC
     latency = _SOLVE_MESSAGES * _MESSAGE * math.log2(ranks)
     setup += _ANALYSIS_SOLVES * latency * (ranks > 2)
+    latency += _SOLVE_ROW * block.rows * (ranks > 1)
     return Cost(setup, _SOLVE * entries / ranks**0.5 + latency)

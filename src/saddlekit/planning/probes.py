@@ -187,6 +187,13 @@ class Probes:
         blocks = self.blocks
         return self.comm.any((blocks.C.lengths > 0) & (blocks.parts(blocks.lengths)[1] > 1))
 
+    def c_outweighs(self, share: float) -> bool:
+        """Whether C is not diagonal, and mostly has this share of diag(A diag(H)⁻¹ Aᵀ + C)."""
+        C = self.blocks.C
+        if C.nnz <= self.m:
+            return False
+        return 2 * self.comm.count(C.diagonal > share * self.system.s_diagonal) > self.m
+
     @cached_property
     def h_annihilates_gradients(self) -> bool:
         """Whether H is small on range(Aᵀ), as curl-curl is on the gradients of a gauge."""

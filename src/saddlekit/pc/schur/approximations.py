@@ -82,6 +82,12 @@ def fitted(context: Context, node: Schur, h_inverse: Transposable) -> Transposab
     return fitted_sum(context, complement(context, h_inverse), L, _solver(context, node.s, L))
 
 
+def corner(context: Context, node: Schur, h_inverse: Transposable) -> Transposable:
+    """C, plus the diagonal of A D⁻¹ B."""
+    C = context.system.blocks.C
+    return _solver(context, node.s, C.plus_diagonal(context.system.s_diagonal - C.diagonal))
+
+
 def diagonal(context: Context, node: Schur, h_inverse: Transposable) -> Transposable:
     """The diagonal of A D⁻¹ B + C."""
     return _diagonal_inverse(context)
@@ -194,5 +200,5 @@ def _solver(context: Context, node: Node | None, S: Matrix, **known: Any) -> Tra
 
 APPROXIMATIONS: dict[str, Callable[[Context, Schur, Transposable], Transposable]] = {
     function.__name__: function
-    for function in (explicit, exact, selfp, diagonal, scaled, fitted, lsc, pcd, user)
+    for function in (explicit, exact, selfp, corner, diagonal, scaled, fitted, lsc, pcd, user)
 }

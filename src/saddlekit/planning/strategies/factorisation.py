@@ -39,6 +39,8 @@ def _cheaper(probes: Probes) -> Iterator[Direct]:
     heavy = cost.is_heavy(probes)
     # Pivots that wait for a partner are dear for SuperLU, and for MUMPS in quadratic programs.
     program = not probes.h_elliptic and heavy and cost.factor_seconds(probes) < _BRIEF
+    # They are as dear where A holds a differential equation, and H is a mass matrix.
+    program |= not probes.h_elliptic and probes.has_states
     if _has_gaps(probes):
         precision = "single" if probes.backend.single_factors and not probes.singular else "double"
         yield Direct(precision=precision, ordering="nd", lu=True)

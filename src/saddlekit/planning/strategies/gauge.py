@@ -13,6 +13,7 @@ from saddlekit.pc.nodes import Augmented, Krylov, Schur
 from saddlekit.planning.candidate import Candidate
 from saddlekit.planning.probes import Probes
 
+_SLIGHT = 0.1  # the share of C in S up to which the constraints still act as a gauge
 _JUMPS = 10  # a factor on the steps if the permeability varies over many orders
 _STEPS_PER_CELL = 4  # inner CG steps for each cell across a cube of this many unknowns
 
@@ -21,7 +22,7 @@ def propose(probes: Probes) -> Iterator[Candidate]:
     """H_γ is not formed, since AᵀWA would have many more entries than H."""
     if probes.h_elliptic or probes.a_is_incidence or probes.has_states:
         return
-    if probes.h_annihilates_gradients:
+    if probes.h_annihilates_gradients and not probes.c_outweighs(_SLIGHT):
         steps = _STEPS_PER_CELL * probes.n ** (1 / 3)
         why = "H is singular on gradients, which the constraints fix"
         if not probes.has_corner:
