@@ -22,19 +22,25 @@ from saddlekit.pc.multigrid.splitting import padded, split_rows
 from saddlekit.pc.multigrid.steps import Step, Steps
 
 _DROP = 0.015  # an entry below this share of both its diagonal entries is lumped
-_OFF_RANK = 0.4  # the share of a level's couplings between ranks above which it is swept twice
+# The share of a level's couplings between ranks above which it is swept twice. That costs few
+# messages if the subdomains are slabs, which have few neighbours.
+_OFF_RANK, _OFF_RANK_IN_SLABS = 0.4, 0.15
+_SLAB_NEIGHBOURS = 4  # on average
 _SINGULAR = 1e-9  # a singular value of the coarsest matrix, scaled to a unit diagonal
 
 
-def _share_off_rank(A: Matrix) -> float:
-    """The mean over the rows of their entries on other ranks, against their diagonal entry.
+def _has_thin_subdomains(A: Matrix) -> bool:
+    """Whether the rows' entries on other ranks are large against their diagonal entries.
 
     Across ranks a sweep is only a damped Jacobi step, so thin subdomains weaken it.
     """
-    away, sizes = A.local_rows().blocks[1], np.abs(A.diagonal)
+    local, sizes = A.local_rows(), np.abs(A.diagonal)
+    away = local.blocks[1]
     sums = away._replace(data=np.abs(away.data)).csr @ np.ones(away.columns)
     shares = np.minimum(sums[sizes > 0] / sizes[sizes > 0], 1)
-    return float(A.comm.sum(shares.sum())) / A.rows.total
+    owners = np.unique(np.searchsorted(A.rows.starts, local.ghosts.ids, "right"))
+    share, neighbours = A.comm.sum([shares.sum(), owners.size * sizes.size]) / A.rows.total
+    return bool(share > (_OFF_RANK_IN_SLABS if neighbours <= _SLAB_NEIGHBOURS else _OFF_RANK))
 
 
 class _Level:
@@ -46,7 +52,7 @@ class _Level:
         self.ghosted, self.x = make.vector(A.rows.size, A, P or A)
         self.b = make.vector(A.rows.size)[1]
         self.exchange = make.exchange(A, self.ghosted)
-        self.twice = bool(self.exchange) and _share_off_rank(A) > _OFF_RANK
+        self.twice = bool(self.exchange) and _has_thin_subdomains(A)
 
     def symmetric_sweep(self) -> list[Step]:
         """Forwards and then straight back."""
