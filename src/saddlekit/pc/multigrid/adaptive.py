@@ -31,8 +31,7 @@ from saddlekit.pc.multigrid.incomplete import Incomplete
 from saddlekit.pc.multigrid.trial import contraction
 
 # The contraction above which ILU(0) alone costs more outer steps than a hierarchy is worth.
-# One that several components share is cheaper.
-_ENOUGH, _ENOUGH_IF_SHARED = 0.95, 0.93
+_ENOUGH = 0.93
 _ROTATED = 0.05  # the skew coupling of constant components, over the diagonal entry
 _UNSTABLE = 1.05  # the growth from which ILU(0) has been upset by convection
 
@@ -66,7 +65,7 @@ def adaptive(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inver
         cycle = _corrected(matrix, smoother, levels, inner, 1)
         name = f"aggregation, {1 + len(levels)} levels, with an ILU(0) smoother{shared}"
         return Measured(matrix, 1, cycle, name)
-    if best.contraction > (_ENOUGH_IF_SHARED if width > 1 else _ENOUGH):
+    if best.contraction > _ENOUGH:
         coarsening = replace(inner, aggressive_paths=2 * (size > 1))
         for coarsen in (through_vertices, classical):
             if not (levels := coarsen(backend, role, scalar, coarsening)):
