@@ -126,7 +126,7 @@ def wide(args: Namespace) -> Iterator[Row]:
 
 
 def unseen(args: Namespace) -> Iterator[Row]:
-    """The same race on five kinds that no default was set by. It is meant to run once."""
+    """The same race on five kinds that were held out; only its first run was a fair test."""
     return peers(args)
 
 

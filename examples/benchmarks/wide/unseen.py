@@ -1,7 +1,7 @@
-"""Five kinds that are held out: no default of saddlekit may be set by looking at them.
+"""Five kinds that were held out until ``race.py --suite unseen`` first measured them.
 
-``race.py --suite unseen`` runs them once a design is settled, and its figures are reported as
-first measured. The tests only check that each is well posed, with scipy.
+The manual reports those first figures. Defaults have been set by three of the kinds, so a new test
+of unseen systems needs new ones. The tests only check that each is well posed, with scipy.
 """
 
 import numpy as np
