@@ -67,11 +67,10 @@ def arguments() -> argparse.Namespace:
         parser.error("--repeats, --margin, --top and --ranks must be at least 1")
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
-    known = [
-        *(suites.sizes(suite) if suite in ("wide", "unseen", "sequence") else gallery.FAMILIES)
-    ]
-    known += wide.KINDS if suite in ("scaling", "ranks", "candidates") else []
-    known = list(suites.HARD) if suite == "iterative" else known
+    known = list(parser.get_default("families"))
+    known += [] if suite in ("wide", "unseen", "sequence", "iterative") else gallery.FAMILIES
+    known += wide.KINDS if suite in ("scaling", "ranks") else []
+    known = list(dict.fromkeys(known))
     if unknown := set(args.families) - set(known):
         parser.error(f"the suite has no {', '.join(unknown)}; choose from {', '.join(known)}")
     if suite == "against" and not (args.other and (args.other / "src/saddlekit").is_dir()):

@@ -151,7 +151,6 @@ class Options:
     )
     triangular: bool = _option(False, bool, "Take a triangular K, H or C as it is")
     lag: bool = _option(True, bool, "Keep the last set-up for new values while that is faster")
-
     recycle: bool = _option(True, bool, "Start from the solutions that earlier values of K had")
 
     @classmethod

@@ -95,20 +95,11 @@ class FallbackSequence:
         if "fill" in vars(earlier.probes) and change <= _FEW * self.probes.nnz:
             self.probes.fill = earlier.probes.fill
         plan = replace(before.plan, probes=self.probes)
-        if plan.method == "direct" and not (keep or self.probes.is_small):
-            self._character = earlier._character
-            if self._character not in (None, self.probes.character):
-                self._character = None
-                return
+        if not keep and self._has_new_character(plan, earlier):
+            return
         left = [f"for an earlier K, {text} was abandoned" for text in earlier.abandoned[:1]]
         self.notes = (earlier.notes or left) if plan.method == "direct" else []
-        if not keep and self._is_outrun(plan, before.fresh_steps or 0):
-            self._plans = dropwhile(lambda other: other.method != "direct", self._plans)
-            steps = f"{plan.method} took {before.fresh_steps} steps for an earlier K"
-            self.notes = [f"{steps}, and factorising on a known pattern is predicted to be quicker"]
-            return
-        if not keep and self._is_too_coarse(plan, before.fresh_steps or 0):
-            self._plans = dropwhile(lambda other: not _is_in_double(other), self._plans)
+        if not keep and self._skips_to_better_factors(plan, before.fresh_steps or 0):
             return
         self._smin = before.record.smin
         self._plans = chain([plan], (other for other in self._plans if other != plan))
@@ -209,6 +200,27 @@ class FallbackSequence:
         return Active(
             plan, build(context, plan.tree), self.system, context.record, context.progress
         )
+
+    def _has_new_character(self, plan: Plan, earlier: FallbackSequence) -> bool:
+        """Whether K is unlike the one for which `plan`, a factorisation, was chosen."""
+        if plan.method != "direct" or self.probes.is_small:
+            return False
+        if earlier._character not in (None, self.probes.character):
+            return True
+        self._character = earlier._character
+        return False
+
+    def _skips_to_better_factors(self, plan: Plan, steps: int) -> bool:
+        """If `plan` took too many `steps`, drop the plans before a quicker factorisation."""
+        if self._is_outrun(plan, steps):
+            self._plans = dropwhile(lambda other: other.method != "direct", self._plans)
+            took = f"{plan.method} took {steps} steps for an earlier K"
+            self.notes = [f"{took}, and factorising on a known pattern is predicted to be quicker"]
+            return True
+        if self._is_too_coarse(plan, steps):
+            self._plans = dropwhile(lambda other: not _is_in_double(other), self._plans)
+            return True
+        return False
 
     def _is_outrun(self, plan: Plan, steps: int) -> bool:
         """Whether factorising each further K, with the symbolic phase reused, would beat `plan`."""

@@ -38,8 +38,8 @@ def condensed(context: Context) -> Preconditioner:
     X, Y = D @ H_ie, D @ B_i
     H, B, A = H_ee + (H_ei @ X) * -1, B_e + (H_ei @ Y) * -1, A_e + (A_i @ X) * -1
     assert context.nested is not None
-    solve = context.nested(context, _source(system, Blocks(H, B, A, blocks.C + A_i @ Y), outer))
     kept = np.concatenate([outer, labels.size + y[0]])
+    solve = context.nested(context, _source(system, Blocks(H, B, A, blocks.C + A_i @ Y), kept))
 
     def make(transpose: bool) -> Operator:
         pivots, *sides = (M.transposed() if transpose else M for M in (D, H_ei, A_i, H_ie, B_i))
@@ -79,10 +79,9 @@ def _inverse(M: Matrix, labels: Array) -> Matrix:
     )
 
 
-def _source(system: System, blocks: Blocks, outer: Array) -> Source:
+def _source(system: System, blocks: Blocks, kept: Array) -> Source:
     """The condensed system, with what is known of the fields and null vectors that it keeps."""
-    source, comm, size = system.source, system.comm, system.blocks.H.rows.size
-    kept = np.concatenate([outer, np.arange(size, system.blocks.size)])
+    source, comm, outer = system.source, system.comm, blocks.parts(kept)[0]
     places = np.full(system.blocks.size, -1)
     places[kept] = np.arange(kept.size)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from saddlekit.pc.nodes import Schur
 from saddlekit.planning import groups
 from saddlekit.planning.candidate import Candidate
+from saddlekit.planning.defaults import callers_approximation
 from saddlekit.planning.probes import Probes
 
 _STEPS = 40  # counted in products with the whole of K
@@ -16,8 +17,8 @@ _STEPS = 40  # counted in products with the whole of K
 
 def propose(probes: Probes) -> Iterator[Candidate]:
     """If H is elliptic on the rest, and the caller has given no matrix for the whole system."""
-    hints, H = probes.hints, probes.H
-    if not probes.m or probes.h_diagonal or any((hints.H, hints.S, hints.Mp, hints.Ap, hints.Fp)):
+    H = probes.H
+    if not probes.m or probes.h_diagonal or probes.hints.H or callers_approximation(probes):
         return
     if (labels := probes.system.clusters) is None:
         return
