@@ -48,7 +48,7 @@ def _kept(name: str, request: tuple, build: Callable[[], Iterable[System]]) -> l
     if cache.lstat().st_uid != os.getuid():
         raise SystemExit(f"{cache} belongs to another user; set TMPDIR to a folder of your own")
     folders = Path(gallery.__file__).parent, Path(wide.__file__).parent
-    files = [Path(__file__), *(path for folder in folders for path in sorted(folder.glob("*.py")))]
+    files = [Path(__file__), *(path for folder in folders for path in sorted(folder.rglob("*.py")))]
     digest = hashlib.sha256(repr((request, [path.read_bytes() for path in files])).encode())
     label = cache / f"{name}-{digest.hexdigest()[:16]}.json"  # appears last, and vouches for all
     found = [Case(*entry) for entry in json.loads(label.read_text())] if label.exists() else []

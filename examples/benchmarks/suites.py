@@ -126,7 +126,7 @@ def wide(args: Namespace) -> Iterator[Row]:
 
 
 def unseen(args: Namespace) -> Iterator[Row]:
-    """The same race on five kinds that were held out; only its first run was a fair test."""
+    """The same race on kinds that were held out; only the first run of each was a fair test."""
     return peers(args)
 
 

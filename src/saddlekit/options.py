@@ -142,6 +142,7 @@ class Options:
     )
     regularise: Any = _option(AUTO, bool, "Shift factorised matrices so that singular ones serve")
     factorise: Any = _option(AUTO, bool, "Whether K, or a matrix as large, may be factorised")
+    gather: bool = _option(True, bool, "Move a small matrix to one rank, to factorise it there")
     memory: Any = _option(AUTO, float, "Megabytes that a factorisation may use on each rank")
     inconsistent: str = _option(
         "fail",

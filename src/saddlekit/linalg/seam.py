@@ -17,6 +17,15 @@ Watch = Callable[[int, float, Callable[[], Array]], bool]
 """Told the step, the relative residual and a way to get the iterate; returns true to stop."""
 
 
+_GATHERED = 1_000_000  # entries; the limit that the manual states
+_FEWER = 5  # its divisor if the serial CHOLMOD does not apply, and again if the fill is heavy
+
+
+def suits_one_rank(entries: float, definite: bool, heavy: bool) -> bool:
+    """Whether a matrix is so small that one rank factorises it quicker than several do."""
+    return entries <= _GATHERED / _FEWER ** (heavy + (not definite))
+
+
 class Inverse(Protocol):
     """An exact or approximate inverse of a matrix.
 
@@ -44,6 +53,7 @@ class Inner:
     ordering: str = "auto"
     pivot: bool = True  # false if the matrix is quasi-definite, so that any order is stable enough
     memory: float | None = field(default=None, compare=False)  # megabytes on each rank
+    gather: bool = False  # whether it may be factorised on one rank, if `suits_one_rank`
     equilibrated: bool = False  # so well that the library need not scale it again
     many_solves: bool = False  # so that they count for more than the factorisation
     aggressive_paths: int = 0  # if positive, coarsen across this many paths of length two

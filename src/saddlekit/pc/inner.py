@@ -71,6 +71,7 @@ def solver(context: Context, role: str, node: Node | None, M: Matrix, **known: A
     settings: dict[str, Any] = {"kind": name_of_solver(node), **node.settings(), **known}
     if isinstance(node, Direct) and not backend.single_factors:
         settings["precision"] = "double"
+    settings["gather"] = context.options.gather
     settings["memory"] = None if memory == AUTO else memory
     inner = Inner(**{f.name: settings[f.name] for f in fields(Inner) if f.name in settings})
     ours: dict[str, Callable[[], Inverse]] = {

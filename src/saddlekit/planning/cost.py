@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from saddlekit.linalg.seam import suits_one_rank
 from saddlekit.options import AUTO, Options
 from saddlekit.pc.nodes import (
     Adaptive,
@@ -177,7 +178,9 @@ def _pass(probes: Probes, block: _Block, rates: tuple[float, float], exchanges: 
 
 
 def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> Cost:
-    ranks, entries = probes.ranks, block.share * fill.entries
+    heavy = fill.flops / probes.backend.flop_rate > _HEAVY * probes.nnz
+    alone = suits_one_rank(block.entries, block.definite, heavy)
+    ranks, entries = 1 if alone else probes.ranks, block.share * fill.entries
     arithmetic = block.share**1.5 * fill.flops / probes.backend.flop_rate
     assembly = _FACTOR * entries
     if probes.backend.cheap_pivoting and (node.lu or not probes.system.symmetric):

@@ -27,20 +27,28 @@ class Fill(NamedTuple):
 def predict_fill(blocks: Blocks, mesh_in_h: bool) -> Fill:
     """The levels of a search are separators, and the widest fronts of a factor are that wide.
 
-    If H spans the mesh by itself, its graph stands for that of K, which need not be assembled.
+    If H spans the mesh by itself, its graph stands for that of K, which need not be assembled. It
+    does not if it falls into many bodies, which only the constraints join.
     """
     comm, total = blocks.comm, blocks.n + blocks.m
     graph = blocks.H if mesh_in_h else blocks.K
+    own_width, is_spanned = _level_width(graph, layers=3 if mesh_in_h else 1)
+    if mesh_in_h and blocks.m and 2 * comm.count(not is_spanned) > comm.size:
+        return predict_fill(blocks, mesh_in_h=False)
     long = comm.count(blocks.H.long_rows()) + comm.count(blocks.A.long_rows())
-    widths = comm.sum(_level_width(graph, layers=3 if mesh_in_h else 1))
-    width = widths / comm.size ** (1 / 3) * total / max(graph.rows.total, 1)  # as if in cubes
+    width = (
+        comm.sum(own_width) / comm.size ** (1 / 3) * total / max(graph.rows.total, 1)
+    )  # as if in cubes
     entries = 2 * blocks.nnz + total * (2 * np.log2(total + 1) + long) + 6 * width**2
     flops = 200 * entries + 10 * width**3
     return Fill(float(min(entries, total**2 / 2)), float(min(flops, total**3 / 3)))
 
 
-def _level_width(matrix: Matrix, layers: int) -> float:
-    """The width of the levels, summed over up to `layers` components that may overlie."""
+def _level_width(matrix: Matrix, layers: int) -> tuple[float, bool]:
+    """The width of the levels, summed over up to `layers` components that may overlie.
+
+    Also whether the few searches that it makes have reached most of the rows.
+    """
     size, long = matrix.rows.size, matrix.long_rows()
     if matrix.comm.any(long):  # these would join all levels; they go last, and fill one row each
         matrix = matrix.where(~matrix.by_column(long))
@@ -51,7 +59,7 @@ def _level_width(matrix: Matrix, layers: int) -> float:
         order, parents = breadth_first_order(graph, int(np.argmax(unseen)))
         widths.append(_width(graph, order, parents))
         unseen[order] = False
-    return sum(sorted(widths)[-layers:])
+    return sum(sorted(widths)[-layers:]), bool(2 * np.count_nonzero(unseen) <= size)
 
 
 def _width(graph: Any, order: Array, parents: Array) -> float:

@@ -16,6 +16,7 @@ from saddlekit.solver.fallback import Active
 from saddlekit.system.system import System
 
 _SPREAD = 1e6  # by which the caller's units may outweigh the equilibrated ones in a row
+_INEXACT = 0.05  # the inner tolerance of a plan that would need outer steps at any tolerance
 _TIGHTEST = 1e-12  # a Krylov method's own estimate of its residual means nothing below this
 
 
@@ -89,7 +90,8 @@ class Corrector:
     ) -> tuple[Array, int]:
         """The Krylov method's correction for the residual `r`, and the steps that it took."""
         system, weights = self.system, self._weights
-        b, size = self._prepared(r, rtol)
+        is_flexible = self.active.outer == "fgmres" and not self.active.pc.exact
+        b, size = self._prepared(r, max(rtol, _INEXACT) if is_flexible else rtol)
         if not size:
             return np.zeros(b.size), 0
         b *= weights

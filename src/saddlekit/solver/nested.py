@@ -14,7 +14,7 @@ from saddlekit.system.source import Source
 if TYPE_CHECKING:
     from saddlekit.solver.engine import Engine
 
-_INHERITED = ("precision", "ordering", "aggregate", "factorise", "memory", "lag")
+_INHERITED = ("precision", "ordering", "aggregate", "factorise", "gather", "memory", "lag")
 
 
 def nested_inverse(engine: Engine, context: Context, source: Source) -> Transposable:

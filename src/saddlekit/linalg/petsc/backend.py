@@ -16,7 +16,7 @@ from saddlekit.linalg.failures import RetryError
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.petsc import bridge, database, recipes
 from saddlekit.linalg.petsc.comm import PetscComm
-from saddlekit.linalg.petsc.gathered import GatheredLU
+from saddlekit.linalg.petsc.gathered import GatheredLU, OnFirstRank
 from saddlekit.linalg.petsc.inner import (
     KSPInverse,
     configured,
@@ -25,7 +25,7 @@ from saddlekit.linalg.petsc.inner import (
     set_from_options,
 )
 from saddlekit.linalg.petsc.matrix import read_level, to_mat
-from saddlekit.linalg.seam import Inner, Inverse, Krylov, Operator, Watch
+from saddlekit.linalg.seam import Inner, Inverse, Krylov, Operator, Watch, suits_one_rank
 from saddlekit.options import DECLARATIONS
 
 _Reason = PETSc.KSP.ConvergedReason
@@ -51,6 +51,7 @@ class PetscBackend:
         self.cheap_pivoting = recipes.has("mumps")
         self.flop_rate = _MUMPS_FLOP_RATE if recipes.has("mumps") else _OTHER_FLOP_RATE
         self._inverses: dict[str, KSPInverse] = {}
+        self._first: PetscBackend | None = None  # holds the first rank's own factorisations
         self._krylov: dict[str, tuple[Any, bridge.Shell, bridge.Shell, Any]] = {}
         self.comm.free_dropped()
 
@@ -63,6 +64,11 @@ class PetscBackend:
         self, role: str, matrix: Matrix, inner: Inner, own: Callable[[], Inverse] | None = None
     ) -> Inverse:
         earlier = self._inverses.pop(role, None)
+        if own is None and self._gathers(role, matrix, inner):
+            self._first = self._first or self.serial(self.prefix.removesuffix("saddle_"))
+            return OnFirstRank(matrix, partial(self._first.inverse, role, inner=inner))
+        if self._first:
+            self._first._inverses.pop(role, None)
         if earlier and own is None and _can_refresh(earlier, matrix, inner):
             with suppress(SetupError):
                 if earlier.refresh(matrix):
@@ -71,6 +77,13 @@ class PetscBackend:
         self.comm.free_dropped()
         self._inverses[role] = self._new_inverse(f"{self.prefix}{role}_", matrix, inner, own)
         return self._inverses[role]
+
+    def _gathers(self, role: str, matrix: Matrix, inner: Inner) -> bool:
+        """Whether to factorise `matrix` on the first rank alone."""
+        if self.comm.size == 1 or inner.kind != "direct" or not inner.gather:
+            return False
+        small = suits_one_rank(matrix.nnz, inner.definite, heavy=inner.ordering == "nd")
+        return small and not database.tunes(f"{self.prefix}{role}_")
 
     def _new_inverse(
         self, prefix: str, matrix: Matrix, inner: Inner, own: Callable[[], Inverse] | None
@@ -175,6 +188,7 @@ class PetscBackend:
 
     def release(self) -> None:
         self._inverses.clear()
+        self._first = None
         self._krylov.clear()
         self.comm.free_dropped()
 
@@ -186,6 +200,10 @@ class PetscBackend:
             viewer.pushASCIITab()
             ksp.view(viewer)
             viewer.popASCIITab()
+        if self._first:
+            alone = viewer.getSubViewer(PETSc.COMM_SELF)
+            self._first.view(alone)
+            viewer.restoreSubViewer(alone)
 
     def _mat(self, matrix: Matrix, inner: Inner, private: bool = True) -> Any:
         return declare(to_mat(matrix, inner.block_size, inner.near_nullspace, private), inner)

@@ -24,6 +24,11 @@ def configures(prefix: str) -> bool:
     return any(name.startswith(_SOLVER_OPTIONS) for name in entries(prefix))
 
 
+def tunes(prefix: str) -> bool:
+    """Whether an option chooses or sets up the solver with this prefix, and does not just watch."""
+    return any(name.startswith(("ksp_type", "pc_", "mat_")) for name in entries(prefix))
+
+
 def chooses(prefix: str) -> bool:
     """Whether an option names the Krylov method, PC or package of the KSP with this prefix."""
     return not entries(prefix).keys().isdisjoint(_CHOOSING)

@@ -1,22 +1,51 @@
-"""The last resort of a PETSc that has no pivoting factorisation for this many ranks."""
+"""Factorisations of a whole copy of a distributed matrix."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
 
 from saddlekit.linalg.comm import Array, Comm, Layout
+from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.petsc import bridge
-from saddlekit.linalg.petsc.matrix import from_mat
-from saddlekit.linalg.seam import Inner
+from saddlekit.linalg.petsc.comm import PetscComm
+from saddlekit.linalg.petsc.matrix import from_mat, to_mat
+from saddlekit.linalg.seam import Inner, Inverse
 from saddlekit.linalg.superlu import SuperLU
+
+
+class OnFirstRank:
+    """A serial factorisation of a small matrix, as under PCTELESCOPE. The other ranks wait."""
+
+    def __init__(self, matrix: Matrix, factorise: Callable[[Matrix], Inverse]) -> None:
+        comm, spread = matrix.comm, matrix.rows
+        first = Layout(comm, 0 if comm.rank else spread.total)
+        self._collect, self._return = comm.ghosts(spread, first.ids), comm.ghosts(first, spread.ids)
+        wanted = PETSc.IS().createStride(first.size, comm=PETSc.COMM_SELF)
+        (whole,) = to_mat(matrix, private=False).createSubMatrices([wanted])
+        self._inverse: Inverse | None = None
+        with comm.together():
+            if first.size:
+                alone = Layout(PetscComm(PETSc.COMM_SELF), first.size)
+                self._inverse = factorise(from_mat(whole, alone, alone))
+        description = comm.mpi.bcast(self._inverse and self._inverse.description)
+        self.description = f"{description}, on one rank"
+
+    def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
+        whole = self._collect.fetch(b)
+        solution = np.empty_like(whole)
+        if self._inverse:
+            self._inverse(whole, solution, transpose)
+        out[:] = self._return.fetch(solution)
 
 
 class GatheredLU:
     """scipy's SuperLU on a whole copy of `mat` on every rank.
 
+    It is the last resort of a PETSc that has no pivoting factorisation for this many ranks.
     This is PCREDUNDANT with a factorisation that pivots, which PETSc's own LU does not.
     """
 

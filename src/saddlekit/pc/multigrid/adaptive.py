@@ -26,12 +26,21 @@ from saddlekit.pc.context import transposable, transposed_if
 from saddlekit.pc.multigrid.build import is_same_operator
 from saddlekit.pc.multigrid.components import find_block_size, scalar_form
 from saddlekit.pc.multigrid.cycle import Cycle
-from saddlekit.pc.multigrid.hierarchy import GOOD, Levels, classical, elastic, through_vertices
+from saddlekit.pc.multigrid.hierarchy import (
+    GOOD,
+    Levels,
+    classical,
+    elastic,
+    is_wide,
+    through_vertices,
+)
 from saddlekit.pc.multigrid.incomplete import Incomplete
 from saddlekit.pc.multigrid.trial import contraction
 
-# The contraction above which ILU(0) alone costs more outer steps than a hierarchy is worth.
-_ENOUGH = 0.93
+# The contraction above which ILU(0) alone costs more outer steps than a hierarchy is worth. A
+# Krylov method takes about 4 / (1 − contraction) of them, and the library's coarsening of wide rows
+# costs as much as 60.
+_ENOUGH, _ENOUGH_IF_WIDE = 0.93, 0.95
 _ROTATED = 0.05  # the skew coupling of constant components, over the diagonal entry
 _UNSTABLE = 1.05  # the growth from which ILU(0) has been upset by convection
 
@@ -67,7 +76,8 @@ def adaptive(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inver
         return Measured(matrix, 1, cycle, name)
     if best.contraction > _ENOUGH:
         coarsening = replace(inner, aggressive_paths=2 * (size > 1))
-        for coarsen in (through_vertices, classical):
+        worth_it = best.contraction > _ENOUGH_IF_WIDE or not is_wide(scalar)
+        for coarsen in (through_vertices, classical)[: 1 + worth_it]:
             if not (levels := coarsen(backend, role, scalar, coarsening)):
                 continue
             if not inner.symmetric:

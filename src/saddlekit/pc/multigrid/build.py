@@ -45,6 +45,7 @@ def multigrid(backend: Backend, role: str, matrix: Matrix, inner: Inner) -> Inve
         cycle.product = partial(scalar.apply, width=width)
     elif matrix.comm.any(stiff.size):
         exact = Inner("direct", symmetric=True, definite=True, ordering="amf", many_solves=True)
+        exact = replace(exact, gather=inner.gather)
         factorise = partial(backend.inverse, f"{role}_stiff", inner=exact)
         # A cycle in single precision runs under FGMRES, which has no use for symmetry.
         return SubdomainCorrection(matrix, stiff, cycle, factorise, inner.precision == "double")

@@ -45,9 +45,14 @@ def elastic(backend: Backend, role: str, H: Matrix, scalar: Matrix, inner: Inner
         return levels + backend.coarsen(role, H, replace(inner, near_nullspace=modes))
 
 
+def is_wide(A: Matrix) -> bool:
+    """Whether the rows are so long that classical coarsening is dear."""
+    return A.nnz > _WIDE * A.rows.total
+
+
 def classical(backend: Backend, role: str, A: Matrix, inner: Inner) -> Levels:
     """The library's hierarchy, with a large first step if the rows are wide."""
-    paths = inner.aggressive_paths or int(A.nnz > _WIDE * A.rows.total)
+    paths = inner.aggressive_paths or int(is_wide(A))
     inner = replace(
         inner, aggregate=False, block_size=1, near_nullspace=None, aggressive_paths=paths
     )

@@ -12,6 +12,7 @@ from saddlekit.planning.candidate import Candidate
 from saddlekit.planning.probes import Probes
 
 _STEPS = 80
+_FEW = 0.15  # constraints for each unknown, up to which they leave H's slow modes alone
 
 
 def propose(probes: Probes) -> Iterator[Candidate]:
@@ -22,4 +23,5 @@ def propose(probes: Probes) -> Iterator[Candidate]:
         return
     if probes.sparse_normal_equations and not probes.has_mixed_fields:
         tree = NullSpace(basis="projected", projection="normal")
-        yield Candidate(tree, "A diag(H)⁻¹ Aᵀ is much cheaper to factorise than K", _STEPS)
+        steps = _STEPS * (probes.h_stiffness if probes.m < _FEW * probes.n else 1)
+        yield Candidate(tree, "A diag(H)⁻¹ Aᵀ is much cheaper to factorise than K", steps)

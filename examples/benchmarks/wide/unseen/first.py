@@ -1,8 +1,4 @@
-"""Five kinds that were held out until ``race.py --suite unseen`` first measured them.
-
-The manual reports those first figures. Defaults have been set by three of the kinds, so a new test
-of unseen systems needs new ones. The tests only check that each is well posed, with scipy.
-"""
+"""The first batch. Defaults have since been set by most of these kinds."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +9,7 @@ from skfem.helpers import dot
 
 from saddlekit.gallery import elements as fe
 from wide import meshes
-from wide.draw import Draw, drawn
+from wide.draw import Draw
 from wide.pose import Field, pose
 from wide.system import System
 
@@ -24,13 +20,6 @@ SIZES = {
     "phase_field": 120_000,
     "hodge": 120_000,
 }
-
-
-def build(name: str, size: float, seed: int = 0, **fixed: object) -> System:
-    """Draw a system of one of these kinds with about ``size`` unknowns."""
-    if name not in SIZES:
-        raise ValueError(f"unknown kind {name!r}; choose from {', '.join(SIZES)}")
-    return drawn(globals()[name], size, seed, fixed)
 
 
 def plate(size: float, draw: Draw) -> System:
