@@ -74,7 +74,8 @@ class Estimate:
 class Result:
     """An answer, its verification, and how it was reached.
 
-    The vectors are numpy arrays for scipy operands and Vecs for PETSc operands.
+    The vectors are numpy arrays for scipy operands and Vecs for PETSc operands. If b has several
+    columns, so have they, and the Vecs are dense Mats.
     """
 
     x: Any = field(repr=False)
@@ -98,6 +99,7 @@ class Result:
     rows: list[int] = field(default_factory=list)  # those that contradict each other
     removed: Any = field(default=None, repr=False)  # what was projected out of b, if anything
     history: list[tuple[int, float]] = field(default_factory=list, repr=False)  # (step, residual)
+    columns: list[Result] = field(default_factory=list, repr=False)  # if b had several
     setup_time: float = 0.0
     solve_time: float = 0.0
 

@@ -79,7 +79,7 @@ MISTAKES = [
     ({"H": H[:-1]}, "should be square"),
     ({"C": np.eye(M + 1)}, f"should be {M}×{M}"),
     ({"f": F[1:]}, f"f has {N - 1} entries; {N} are needed"),
-    ({"f": np.ones((N, 2))}, "should be one vector"),
+    ({"f": np.ones((N, 2, 2))}, "should be one vector"),
     ({"H": sp.triu(H)}, "only one triangle of H"),
     ({"H": out_of_range()}, "H is not a valid sparse matrix"),
     ({"H": None}, "H is NoneType"),

@@ -113,6 +113,11 @@ class ArrayReader:
                 raise InputError(f"{name} has shape {array.shape}, and should be one vector")
         return check_vector(array.astype(float).ravel(), layout, name)
 
+    def count_columns(self, values: Any) -> int:
+        """How many vectors `values` holds; a row or a column of numbers is one."""
+        shape: tuple[int, ...] = getattr(values, "shape", ())
+        return shape[1] if len(shape) == 2 and min(shape) > 1 else 1
+
     def columns(self, values: Any, layout: Layout, name: str) -> Array:
         """This rank's rows of a few vectors, given as the columns of an array."""
         with self.comm.together():

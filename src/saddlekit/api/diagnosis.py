@@ -83,7 +83,7 @@ def diagnose(
     report = Diagnosis()
     try:
         with Solver._prepared(operands, keywords, copy=False) as solver, np.errstate(all="ignore"):
-            rhs = solver._right_hand_side(f if b is None else b, g)
+            rhs = solver._right_hand_sides(f if b is None else b, g, count=1)[0]
             _examine(report, solver, rhs, factorise)
     except InputError as error:
         report.problems.append(str(error))

@@ -51,15 +51,26 @@ class PetscReader(Reader):
     def array(self, values: Any, name: str) -> Array:
         if isinstance(values, PETSc.IS):
             return values.getIndices()
+        if isinstance(values, PETSc.Mat):
+            if not values.getType().endswith("dense"):
+                raise InputError(f"{name} is a Mat of type {values.getType()}, and should be dense")
+            return values.getDenseArray(readonly=True)
         return values.array_r if isinstance(values, PETSc.Vec) else super().array(values, name)
 
+    def count_columns(self, values: Any) -> int:
+        if isinstance(values, PETSc.Mat):
+            return values.getSize()[1]
+        return int(self.comm.max(super().count_columns(values)))
+
     def columns(self, values: Any, layout: Layout, name: str) -> Array:
+        if isinstance(values, PETSc.Mat):
+            values = self.array(values, name)
         if isinstance(values, PETSc.NullSpace):
             return np.column_stack(_vectors(values, layout.size))
         return super().columns(values, layout, name)
 
     def wrap(self, values: Array) -> Any:
-        return bridge.to_vec(values, self.petsc_comm)
+        return (bridge.to_dense if values.ndim > 1 else bridge.to_vec)(values, self.petsc_comm)
 
     def wrap_preconditioner(self, apply: Operator, transpose: Operator, size: int) -> Any:
         pc = PETSc.PC().createPython(_Applied(apply, transpose), self.petsc_comm)

@@ -6,13 +6,15 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
 
+from saddlekit.api.columns import merged
 from saddlekit.api.operands import HINTS, Reader
 from saddlekit.errors import ConvergenceError, InputError, SaddleError
-from saddlekit.linalg.comm import Array, Comm
+from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.scipy import ScipyBackend
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, Options
@@ -94,12 +96,13 @@ class Solver:
         transpose: bool = False,
         monitor: Callable[[int, float], Any] | None = None,
     ) -> Result:
-        """Solve for one right-hand side, and verify the answer.
+        """Solve, and verify the answer.
 
         Parameters
         ----------
         f, g : vectors
-            The right-hand side; None is zero. If K came assembled, `f` is the whole of b.
+            The right-hand side; None is zero. If K came assembled, `f` is the whole of b. An array
+            or a dense Mat with several columns holds a right-hand side in each.
         guess : vector, optional
             A first z.
         transpose : bool
@@ -119,16 +122,16 @@ class Solver:
         """
         with self._lock:
             engine = self._live().transposed() if transpose else self._live()
-            b = self._right_hand_side(f, g)
+            count = max(map(self._reader.count_columns, (f, g)))
+            b = self._right_hand_sides(f, g, count)
             if guess is not None:
-                guess = self._reader.vector(guess, engine.system.layout, "guess")
-            try:
-                return self._wrapped(
-                    engine.solve(b, guess, _collective(engine.system.comm, monitor))
-                )
-            except ConvergenceError as error:
-                error.result = self._wrapped(error.result)
-                raise
+                guess = self._vectors(guess, engine.system.layout, "guess", count)
+            results = engine.solve_each(b, guess, _collective(engine.system.comm, monitor))
+            result = merged(results) if count > 1 else results[0]
+            self._reader.collect_garbage()
+            if not result.converged:
+                raise ConvergenceError(self._wrapped(result))
+            return self._wrapped(result)
 
     def update(self, **operands: Any) -> None:
         """Take new operands; those left out stay as they were.
@@ -256,20 +259,31 @@ class Solver:
         self._pc_engine.as_preconditioner()
         return self._pc_engine
 
-    def _right_hand_side(self, f: Any, g: Any) -> Array:
-        system, read = self._engine.system, self._reader.vector
+    def _right_hand_sides(self, f: Any, g: Any, count: int) -> Array:
+        """This rank's part of `count` right-hand sides, as the rows of an array."""
+        system, read = self._engine.system, partial(self._vectors, count=count)
         if not self._is_assembled:
             x, y = system.blocks.H.rows, system.blocks.C.rows
-            return np.concatenate([read(f, x, "f"), read(g, y, "g")])
+            return np.hstack([read(f, x, "f"), read(g, y, "g")])
         if g is not None:
             raise InputError("K came assembled, so solve takes the whole of b and no g")
         return read(f, system.layout, "b")
 
+    def _vectors(self, values: Any, layout: Layout, name: str, count: int) -> Array:
+        """The same for one operand, of which a single vector stands for every column."""
+        if (given := self._reader.count_columns(values)) == 1:
+            vector = self._reader.vector(values, layout, name)
+            return vector[None] if count == 1 else np.tile(vector, (count, 1))
+        columns = self._reader.columns(values, layout, name)
+        if layout.comm.any(columns.shape[1] != count):
+            raise InputError(f"{name} has {given} columns, and should have {count}")
+        return np.ascontiguousarray(columns.T)
+
     def _wrapped(self, result: Result) -> Result:
-        self._reader.collect_garbage()
         wrap = self._reader.wrap
         vectors = {name: wrap(getattr(result, name)) for name in "xyz"}
         vectors["removed"] = None if result.removed is None else wrap(result.removed)
+        vectors["columns"] = list(map(self._wrapped, result.columns))
         return replace(result, null_modes=list(map(wrap, result.null_modes)), **vectors)
 
 

@@ -20,7 +20,7 @@ from saddlekit.options import DECLARATIONS
 from saddlekit.result import Reason, Result
 
 _ROWS_SHOWN = 8
-_VECTORS = ("x", "y", "z", "removed")  # the fields of a result that a report leaves out
+_VECTORS = ("x", "y", "z", "removed", "columns")  # the fields of a result that a report leaves out
 
 
 def run(args: Namespace, runtime: Runtime, console: Console) -> Status:

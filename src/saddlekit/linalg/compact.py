@@ -8,10 +8,11 @@ Ser. 16, 2005), so the components of a node are found without being declared.
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from saddlekit.linalg import kernels
 from saddlekit.linalg.compiler import Compact, CompactOut, Csr, Kernel, Scalar, Work, WorkOut
 from saddlekit.linalg.lanes import fma, lane, load, zeros
 from saddlekit.linalg.rows import Array, Block, LocalRows
@@ -23,15 +24,20 @@ _WORTH_SAMPLING = 20_000  # entries
 _LONG = 7  # the mean length of a row from which its entries are taken four at a time
 
 
-class InBoth(dict[Any, Array]):
-    """An array in whichever precision it is asked for; each copy is made once."""
+class Conforming:
+    """A vector in the precision of another, and repeated if that is a batch of columns."""
 
-    def __init__(self, array: Array) -> None:
-        super().__init__({array.dtype: array})
-        self._array = array
+    def __init__(self, vector: Array) -> None:
+        self._vector = vector
+        self._copies = {(vector.dtype, vector.shape[1:]): vector}
 
-    def __missing__(self, dtype: Any) -> Array:
-        return self.setdefault(dtype, self._array.astype(dtype))
+    def like(self, other: Array) -> Array:
+        """The copy for `other`, which is made once."""
+        key = other.dtype, other.shape[1:]
+        if key not in self._copies:
+            copy = self._vector.astype(other.dtype)
+            self._copies[key] = copy[:, None].repeat(other.shape[1], axis=1) if key[1] else copy
+        return self._copies[key]
 
 
 class Shape(NamedTuple):
@@ -159,8 +165,11 @@ class CompactRows:
         _fill(*local.pair, first_ghost, rows, columns, group, slots, starts, at, values)
         at.resize(int(starts[-1]), refcheck=False)
         values.resize(at.size * rows * columns + _SLACK, refcheck=False)
-        self._kernel = partial(_PRODUCTS[shape].compiled_for(local.pair[0]), starts, at, values)
-        self._in_place = columns * width == 1 and len(local.blocks) == 1
+        is_batch = width > kernels.MAX_WIDTH  # a forward sweep into another vector is a product
+        kernel = kernels.sweep(width, np.float32) if is_batch else _PRODUCTS[shape]
+        self._kernel = partial(kernel.compiled_for(local.pair[0]), starts, at, values)
+        self._direction = (False,) * is_batch
+        self._in_place = (is_batch or columns * width == 1) and len(local.blocks) == 1
         self._x = np.zeros(0 if self._in_place else reach * width + _SLACK, np.float32)
         nodes = self._x[: reach * width].reshape(-1, width)
         self._owned, self._away = nodes[: own.columns], nodes[first_ghost:]
@@ -170,7 +179,7 @@ class CompactRows:
         if not self._in_place:
             self._owned.ravel()[:], x = x, self._x
             self._ghosts.fetch(self._owned, self._away)
-        self._kernel(x, np.float32(scale), base, out)
+        self._kernel(x, np.float32(scale), base, out, *self._direction)
 
 
 def _best_shape(block: Block, plain: Shape) -> Shape:

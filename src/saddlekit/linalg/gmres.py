@@ -24,7 +24,7 @@ from scipy.linalg.blas import dtrsv
 from saddlekit.linalg.comm import Array, Comm
 from saddlekit.linalg.compact import SINGLE
 from saddlekit.linalg.compiler import Kernel, Scalars, ScalarsOut, Work
-from saddlekit.linalg.lanes import fma, lane, load, zeros
+from saddlekit.linalg.lanes import aligned, fma, lane, load, zeros
 from saddlekit.linalg.seam import Krylov, Operator, Watch
 
 Product = Callable[[Array, Array, bool], None]
@@ -87,7 +87,7 @@ class SingleGMRES:
     def __init__(self, comm: Comm, sensitivity: Array) -> None:
         self._comm, self._sensitivity = comm, sensitivity.astype(SINGLE)
         most, padded = Krylov.restart, (sensitivity.size // (2 * _LANES) + 1) * 2 * _LANES
-        self._V, self._Z = _aligned((2, most + 1, padded))
+        self._V, self._Z = aligned((2, most + 1, padded), SINGLE)
         self._noise = np.zeros(most)  # the rounding error of each K z
         self._size, self._precise = 0, False
         self._start(np.eye(most + 1, most))
@@ -200,13 +200,6 @@ class SingleGMRES:
         wanted = sizes >= np.sort(sizes)[-count]  # which keeps a complex pair together
         parts = np.where(values.imag < 0, vectors.imag, vectors.real)
         return self._comm.broadcast(np.linalg.qr(parts[:, wanted])[0])
-
-
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """Zeros that start on a cache line, so that no load straddles two."""
-    room = np.zeros(math.prod(shape) + _LANES, SINGLE)
-    start = -room.ctypes.data // room.itemsize % _LANES
-    return room[start : start - _LANES].reshape(shape)
 
 
 def _recombine(vectors: Array, weights: Array) -> None:

@@ -25,6 +25,7 @@ from saddlekit.linalg.compiler import (
 from saddlekit.linalg.lanes import fma, load, store, zeros
 
 MAX_WIDTH = 3  # interleaved vectors that one pass over a matrix multiplies
+BATCH = 8  # right-hand sides that share a pass; in single precision they fill a 256-bit register
 GROUP = 4  # entries of a row that are multiplied without a test for its end
 PLAIN, ABSOLUTE, SQUARE, PATTERN = range(4)  # the functions that can be applied to each entry
 
@@ -71,7 +72,7 @@ def sweep(width: int, precision: Any) -> Kernel:
     It takes rows in this `precision`, with 32-bit indices. Their lengths are multiples of `GROUP`,
     which spares the branches that short rows mispredict.
     """
-    u = np.uint64
+    u, lanes = np.uint64, min(width, BATCH)
 
     def sweep_rows(
         indptr: Compact,
@@ -83,19 +84,22 @@ def sweep(width: int, precision: Any) -> Kernel:
         out: WorkOut,
         backward: bool,
     ) -> None:
-        n, zero = indptr.size - 1, zeros(data, width)
+        n, zero = indptr.size - 1, zeros(data, lanes)
         for step in range(n):
             i = u(n - 1 - step if backward else step)
-            p, end, at = u(indptr[i]), u(indptr[i + _ONE]), i * u(width)
-            even = odd = zero
-            while p < end:
-                for _ in range(GROUP // 2):
-                    even = fma(data[p], load(x, indices[p] * u(width), width), even)
-                    odd = fma(data[p + _ONE], load(x, indices[p + _ONE] * u(width), width), odd)
-                    p += u(2)
-            # The last entry waits for the row before, so as little as possible comes after it.
-            even = fma(scale, even, load(base, at, width) if base.size else zero)
-            store(out, at, fma(scale, odd, even))
+            for part in range(width // lanes):
+                p, end, shift = u(indptr[i]), u(indptr[i + _ONE]), u(part * lanes)
+                even = odd = zero
+                while p < end:
+                    for _ in range(GROUP // 2):
+                        j, k = indices[p] * u(width) + shift, indices[p + _ONE] * u(width) + shift
+                        even = fma(data[p], load(x, j, lanes), even)
+                        odd = fma(data[p + _ONE], load(x, k, lanes), odd)
+                        p += u(2)
+                # The last entry waits for the row before, so as little as possible comes after it.
+                at = i * u(width) + shift
+                even = fma(scale, even, load(base, at, lanes) if base.size else zero)
+                store(out, at, fma(scale, odd, even))
 
     return Kernel(sweep_rows, precision, real=True)
 
@@ -104,6 +108,19 @@ for _width in range(1, MAX_WIDTH + 1):  # declared now, so that they are loaded 
     product(_width)
     sweep(_width, np.float32)
     sweep(_width, np.float64)
+    sweep(_width * BATCH, np.float32)
+
+
+@partial(Kernel, real=True)
+def batch_product(rows: Csr, x: Scalars, scale: Scalar, base: Scalars, out: ScalarsOut) -> None:
+    """As `product`, for `BATCH` interleaved vectors."""
+    indptr, indices, data = rows
+    zero = zeros(data, BATCH)
+    for i in range(indptr.size - 1):
+        total, at = zero, i * BATCH
+        for p in range(indptr[i], indptr[i + 1]):
+            total = fma(data[p], load(x, indices[p] * np.uint64(BATCH), BATCH), total)
+        store(out, at, fma(scale, total, load(base, at, BATCH) if base.size else zero))
 
 
 @Kernel

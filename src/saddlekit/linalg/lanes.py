@@ -6,10 +6,20 @@ to LLVM's vector instructions, which suit any processor. numba by itself vectori
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Any
 
 import numpy as np
+
+_LINE = 64  # bytes
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Zeros that start on a cache line, so that no load of lanes straddles two."""
+    room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _LINE, np.uint8)
+    start = -room.ctypes.data % _LINE
+    return room[start : start - _LINE].view(dtype).reshape(shape)
 
 
 def zeros(like: Any, count: int) -> Any:

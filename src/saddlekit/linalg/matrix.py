@@ -154,20 +154,26 @@ class Matrix:
         """``base + scale · M x`` for `width` interleaved vectors, written into `out` if given.
 
         If the result is in single precision, so is the work, on a copy that is made at first use.
+        The vectors may be batches, with `BATCH` columns.
         """
         if out is None:
-            out = np.empty(self.rows.size * width, SINGLE if x.dtype == SINGLE else self.dtype)
+            shape = self.rows.size * width, *x.shape[1:]
+            out = np.empty(shape, SINGLE if x.dtype == SINGLE else self.dtype)
+        if x.ndim > 1:
+            self.apply(x.ravel(), out.ravel(), scale, base.ravel(), width * x.shape[1])
+            return out
         base = base if base.size else out[:0]
         x, base = np.ascontiguousarray(x, out.dtype), np.ascontiguousarray(base, out.dtype)
+        factor = self._map.factor if self._is_multiple else 1
         if self._is_zero:
             out[:] = base if base.size else 0
         elif out.dtype == SINGLE:
-            factor = self._map.factor if self._is_multiple else 1
             self._compact(width).mult(x, out, scale * factor, base)
         elif width > 1:
-            local = self.local_rows()
+            local = self.storage.local() if self._is_multiple else self.local_rows()
+            kernel = kernels.batch_product if width == kernels.BATCH else kernels.product(width)
             for block, part in zip(local.blocks, local.by_block(x.reshape(-1, width)), strict=True):
-                kernels.product(width)(block.arrays, part.ravel(), scale, base, out)
+                kernel(block.arrays, part.ravel(), scale * factor, base, out)
                 base = out
         elif self._is_multiple:
             self.storage.mult(x, out, scale * self._map.factor, base)

@@ -45,10 +45,10 @@ class SuperLU:
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
         order = slice(None) if self.order is None else self.order
         if self.weights is not None and not transpose:
-            b = b * self.weights
+            b = (b.T * self.weights).T
         out[order] = self.lu.solve(b[order], "T" if transpose else "N")
         if self.weights is not None and transpose:
-            out *= self.weights
+            np.multiply(out.T, self.weights, out=out.T)
 
 
 def _is_near(pattern: Any, earlier: Any) -> bool:

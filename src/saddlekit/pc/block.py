@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.pc.context import Transposable, transposed_if
 from saddlekit.system.blocks import Blocks
 
@@ -37,8 +37,8 @@ class BlockInverse:
         self.kind, self.blocks = kind if blocks.m else "diag", blocks
         self.h_inverse, self.s_inverse = h_inverse, s_inverse
         self.h_product = h_product or blocks.H.apply
-        self._scratch = InBoth(np.zeros(blocks.size))
-        self._By = InBoth(np.zeros(blocks.H.rows.size))
+        self._scratch = Conforming(np.zeros(blocks.size))
+        self._By = Conforming(np.zeros(blocks.H.rows.size))
 
     @cached_property
     def _transpose(self) -> BlockInverse:
@@ -52,7 +52,7 @@ class BlockInverse:
             return
         kind, blocks = self.kind, self.blocks
         (f, g), (x, y) = blocks.parts(r), blocks.parts(out)
-        top, bottom = blocks.parts(self._scratch[r.dtype])
+        top, bottom = blocks.parts(self._scratch.like(r))
         if kind != "upper":
             self.h_inverse(f, x)
         if kind in ("lower", "full"):
@@ -62,15 +62,15 @@ class BlockInverse:
         if kind != "diag":
             np.negative(y, out=y)
         if kind in ("upper", "full"):
-            self.h_inverse(np.subtract(f, blocks.B.apply(y, self._By[r.dtype]), out=top), x)
+            self.h_inverse(np.subtract(f, blocks.B.apply(y, self._By.like(r)), out=top), x)
 
     def product(self, z: Array, out: Array) -> None:
         """K z for the z that was returned last, whose B y may be known already."""
         blocks = self.blocks
         (x, y), (f, g) = blocks.parts(z), blocks.parts(out)
         if self.kind in ("diag", "lower"):
-            blocks.B.apply(y, self._By[z.dtype])
-        self.h_product(x, f, base=self._By[z.dtype])
+            blocks.B.apply(y, self._By.like(z))
+        self.h_product(x, f, base=self._By.like(z))
         blocks.A.apply(x, g)
         if blocks.C.nnz:
             blocks.C.apply(y, g, -1.0, g)

@@ -14,7 +14,7 @@ import numpy as np
 
 from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array, Layout
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.memory import memory_share
 from saddlekit.linalg.seam import Inner, Inverse
@@ -41,21 +41,22 @@ class Diagonal:
     description = "diagonal"
 
     def __init__(self, diagonal: Array) -> None:
-        self.reciprocal = InBoth(1 / np.where(diagonal != 0, diagonal, 1))
+        self.reciprocal = Conforming(1 / np.where(diagonal != 0, diagonal, 1))
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
-        np.multiply(b, self.reciprocal[b.dtype], out=out)
+        np.multiply(b, self.reciprocal.like(b), out=out)
 
 
 class Scaled:
     """The inverse of M, from that of diag(left) M diag(right)."""
 
     def __init__(self, inverse: Transposable, left: Array, right: Array) -> None:
-        self.inverse, self.left, self.right = inverse, left, right
+        self.inverse, self.sides = inverse, (left, right)
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
-        self.inverse(b * (self.right if transpose else self.left), out, transpose=transpose)
-        out *= self.left if transpose else self.right
+        first, second = self.sides[:: -1 if transpose else 1]
+        self.inverse((b.T * first).T, out, transpose=transpose)  # .T allows for a batch
+        np.multiply(out.T, second, out=out.T)
 
 
 def solver(context: Context, role: str, node: Node | None, M: Matrix, **known: Any) -> Any:

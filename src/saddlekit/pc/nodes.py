@@ -190,6 +190,14 @@ def iterates_inside(tree: Node) -> bool:
     return own or any(isinstance(node, Krylov) for node in tree.walk())
 
 
+def takes_batches(tree: Node) -> bool:
+    """Whether the tree can be applied to a batch. Its sweeps must then be in single precision."""
+    if iterates_inside(tree) or getattr(tree, "schur", None) in ("explicit", "pcd", "gauge"):
+        return False
+    swept = [n for n in tree.walk() if isinstance(n, Multigrid | Adaptive | Smoother)]
+    return all(n.precision == "single" or name_of_solver(n) == "jacobi" for n in swept)
+
+
 def is_cheap(tree: Node) -> bool:
     """Whether applying the tree costs no more than a few products with K."""
     return not (factorises(tree) or iterates_inside(tree))

@@ -8,7 +8,7 @@ import numpy as np
 
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.compact import SINGLE
-from saddlekit.linalg.gmres import SingleGMRES
+from saddlekit.linalg.gmres import Product, SingleGMRES
 from saddlekit.linalg.seam import Backend, Krylov, Operator, Watch
 from saddlekit.options import AUTO
 from saddlekit.solver.convergence import ConvergenceTest, Iterate
@@ -33,12 +33,42 @@ def _allows_single(active: Active, system: System, backend: Backend) -> bool:
     return system.suits_single and system.source.operator is None
 
 
-class Corrector:
-    """Corrections by one plan.
+def krylov_weights(test: ConvergenceTest) -> Array:
+    """The weights of the rows in the norm that a Krylov method minimises.
 
-    The Krylov method minimises a norm in which each row has the larger of its weights in the two
-    relative residuals, so that this one norm bounds both.
+    Each row has the larger of its weights in the two relative residuals, so that one norm bounds
+    both.
     """
+    scaled = np.abs(test.system.weights) / (test.scaled_size or 1)
+    return np.maximum(scaled, np.minimum(1 / (test.size or 1), _SPREAD * scaled))
+
+
+def single_operators(active: Active, system: System, weights: Array) -> tuple[Product, Operator]:
+    """K with its rows weighted, and the preconditioner for that, in single precision.
+
+    They take flat vectors, which hold a batch if the `weights` do.
+    """
+    pc, shape, weights = active.pc, weights.shape, weights.astype(SINGLE)
+    unweights, scratch = 1 / weights, np.empty_like(weights)
+    product = pc.product if pc.product and active.system is system else system.blocks.apply
+
+    def M(v: Array, out: Array) -> None:
+        pc.apply(np.multiply(v.reshape(shape), unweights, out=scratch), out.reshape(shape))
+
+    def K(z: Array, out: Array, precise: bool) -> None:
+        z, out = z.reshape(shape), out.reshape(shape)
+        if precise:
+            out[:] = system.blocks.apply(z.astype(float))
+        else:
+            product(z, out)
+        out *= weights
+        out[system.empty] = 0
+
+    return K, M
+
+
+class Corrector:
+    """Corrections by one plan."""
 
     def __init__(
         self, test: ConvergenceTest, active: Active, backend: Backend, factors: Operator | None
@@ -52,12 +82,11 @@ class Corrector:
         self._product = active.pc.product if standard and system.lift is None else None
         self.has_cheap_steps = outer == "fgmres" and active.pc.cheap
 
-        scaled = np.abs(system.weights) / (test.scaled_size or 1)
-        self._norm = np.maximum(scaled, np.minimum(1 / (test.size or 1), _SPREAD * scaled))
+        self._norm = krylov_weights(test)
         row_factors = 1.0 if system.factors is None else system.factors
         active.progress.weights = self._norm / np.abs(row_factors)
         # MINRES needs K symmetric, and has a norm of its own.
-        self._standard = np.ones(scaled.size) if outer == "minres" else active.progress.weights
+        self._standard = np.ones(test.b.size) if outer == "minres" else active.progress.weights
         self._weights = self._standard * row_factors
         self._unweights = 1 / self._weights
         self._single: SingleGMRES | None = None
@@ -121,22 +150,8 @@ class Corrector:
 
     def _in_single(self, how: Krylov, b: Array, watch: Watch | None) -> tuple[Array, int]:
         assert self._single is not None
-        system, pc, unit = self.system, self.active.pc, self.test.scaled_size or 1
-        weights = (unit * self._standard).astype(SINGLE)
-        unweights, scratch = 1 / weights, np.empty_like(weights)
-        product = pc.product if pc.product and self.active.system is system else system.blocks.apply
-
-        def M(v: Array, out: Array) -> None:
-            pc.apply(np.multiply(v, unweights, out=scratch), out)
-
-        def K(z: Array, out: Array, precise: bool) -> None:
-            if precise:
-                out[:] = system.blocks.apply(z.astype(float))
-            else:
-                product(z, out)
-            out *= weights
-            out[system.empty] = 0
-
+        unit = self.test.scaled_size or 1
+        K, M = single_operators(self.active, self.system, unit * self._standard)
         return self._single.solve(how, K, M, unit * b, watch)
 
     def _in_double(self, how: Krylov, b: Array, watch: Watch | None) -> tuple[Array, int]:

@@ -11,11 +11,12 @@ from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array
 from saddlekit.options import Options
 from saddlekit.result import Reason, Result
+from saddlekit.solver import batch
 from saddlekit.solver.attempts import Outcome, try_plans
 from saddlekit.solver.consistency import Contradiction, Search, known_contradiction, projected
 from saddlekit.solver.convergence import ConvergenceTest
 from saddlekit.solver.fallback import FallbackSequence
-from saddlekit.solver.iteration import Iteration, Monitor
+from saddlekit.solver.iteration import HeadStart, Iteration, Monitor
 from saddlekit.solver.report import plan_fields
 from saddlekit.system.modes import without
 from saddlekit.system.system import System
@@ -36,6 +37,7 @@ def solve(
     b: Array,
     guess: Array | None = None,
     monitor: Monitor | None = None,
+    start: HeadStart | None = None,
 ) -> Result:
     """The best answer that the plans give, converged or not.
 
@@ -49,6 +51,8 @@ def solve(
         This rank's part of the right-hand side, and of a first z.
     monitor
         Called at each step.
+    start
+        What a batch has achieved for this b.
 
     Returns
     -------
@@ -62,6 +66,8 @@ def solve(
     with np.errstate(all="ignore"):
         test = _convergence_test(system, options, b)
         iteration = Iteration(test, guess, told)
+        if start:
+            iteration.resume(start)
         outcome = _solve_or_project(sequence, iteration, guess)
         if outcome.contradiction and options.inconsistent == "fail":
             best = test.measure(outcome.best.z)
@@ -72,6 +78,13 @@ def solve(
         if system.declared_left_modes or outcome.contradiction:
             _note_projection(result, system, b, system.restored(test.b))
     return result
+
+
+def head_starts(sequence: FallbackSequence, options: Options, columns: Array) -> list[HeadStart]:
+    """What one batch achieves for these right-hand sides."""
+    with sequence.backend.event("Iterate"), np.errstate(all="ignore"):
+        tests = [_convergence_test(sequence.system, options, b) for b in columns]
+        return batch.head_starts(sequence, tests)
 
 
 def contradiction(

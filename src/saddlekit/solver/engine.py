@@ -12,15 +12,16 @@ import numpy as np
 
 from saddlekit.errors import ConvergenceError, InputError
 from saddlekit.linalg.comm import Array
+from saddlekit.linalg.kernels import BATCH
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.pc.context import Nested
 from saddlekit.planning.defaults import Needs
 from saddlekit.result import Result
-from saddlekit.solver import driver, report
+from saddlekit.solver import batch, driver, report
 from saddlekit.solver.consistency import Contradiction
 from saddlekit.solver.fallback import Active, FallbackSequence
-from saddlekit.solver.iteration import Monitor
+from saddlekit.solver.iteration import HeadStart, Monitor
 from saddlekit.solver.nested import nested_inverse
 from saddlekit.solver.original import confirm, is_faithful
 from saddlekit.solver.preconditioning import precondition
@@ -99,6 +100,7 @@ class Engine:
         guess: Array | None = None,
         monitor: Monitor | None = None,
         reread: Callable[[], Source] | None = None,
+        start: HeadStart | None = None,
     ) -> Result:
         """A verified answer, or a `ConvergenceError` that holds the best that was found.
 
@@ -109,7 +111,7 @@ class Engine:
         if guess is not None:
             check_vector(guess, self.system.layout, "the initial guess")
         started, earlier = time.perf_counter(), self._setup_time()
-        result = driver.solve(self.sequence, self.options, b, guess, monitor)
+        result = driver.solve(self.sequence, self.options, b, guess, monitor, start)
         with np.errstate(all="ignore"):
             confirmed = confirm(self.system, self.options, b, result)
         if not confirmed:
@@ -122,6 +124,25 @@ class Engine:
         if not result.converged:
             raise ConvergenceError(result)
         return result
+
+    def solve_each(
+        self, columns: Array, guesses: Array | None = None, monitor: Monitor | None = None
+    ) -> list[Result]:
+        """The result for each right-hand side, converged or not. Most are solved in batches."""
+        results: list[Result] = []
+        starts: list[HeadStart] = []
+        for j, b in enumerate(columns):
+            started, batchable = time.perf_counter(), len(columns) - j >= batch.FEWEST
+            if batchable and not starts and guesses is None and batch.suits_batches(self.sequence):
+                starts = driver.head_starts(self.sequence, self.options, columns[j : j + BATCH])
+            shared, guess = time.perf_counter() - started, None if guesses is None else guesses[j]
+            start = starts.pop(0) if starts else None
+            try:
+                results.append(self.solve(b, guess, monitor, start=start))
+            except ConvergenceError as error:
+                results.append(error.result)
+            results[-1].solve_time += shared
+        return results
 
     def contradiction(self, b: Array, search: bool = False) -> Contradiction | None:
         """Why `b` has no solution, if known null vectors or, with `search`, new factors tell."""

@@ -43,7 +43,7 @@ class Active:
     system: System  # the one that `pc` was built for, which may be an earlier one
     record: Record
     progress: Progress
-    fresh_steps: int | None = None  # those of its last solve with the K that it was made for
+    fresh_steps: int | None = None  # the most for a solve with the K that it was made for
     lagged: bool = False  # kept for a new K by our choice, not the caller's
     outdated: bool = False  # lagged, and by now slow enough to be made afresh for the next K
 
@@ -164,7 +164,7 @@ class FallbackSequence:
                 active, outdated=extra > stagnation.renewal_steps(active.plan) / 3
             )
         elif active.system is self.system and steps:
-            self.active = replace(active, fresh_steps=steps)
+            self.active = replace(active, fresh_steps=max(steps, active.fresh_steps or 0))
 
     def shifted_inverse(self, shift: float) -> Transposable:
         """Factors of the equilibrated K plus `shift`, apart from any plan's."""

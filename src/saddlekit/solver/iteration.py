@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from saddlekit.linalg.comm import Array
 from saddlekit.planning.stagnation import StagnationTest
@@ -26,6 +27,15 @@ _FAST = 1e-3  # factors need no Krylov method while each step reduces the residu
 _MOST_REFINEMENTS = 8
 
 
+class HeadStart(NamedTuple):
+    """A z that the active plan has reached in a batch, and what that showed of the plan."""
+
+    z: Array
+    steps: int
+    steps_per_e_fold: float
+    backward_error: float  # of the first correction, if the plan is exact
+
+
 class Iteration:
     """The solution of one right-hand side, which successive plans may improve.
 
@@ -37,12 +47,18 @@ class Iteration:
         self.system, self._monitor = test.system, monitor
         self.steps = self.inner_steps = 0
         self.history: list[tuple[int, float]] = []
+        self._head_start: HeadStart | None = None
         self.restart(test, guess)
         self._report(0, self.best.plain, lambda: self.best.z)
 
     def restart(self, test: ConvergenceTest, guess: Array | None = None) -> None:
         """Drop the present iterate, and perhaps take another b. The count of steps goes on."""
         self.test, self.best, self.error = test, test.start(guess), math.inf
+
+    def resume(self, start: HeadStart) -> None:
+        """Go on from `start`, unless the present iterate is better."""
+        self.steps, self._head_start = start.steps, start
+        self.best = min(self._measured(start.z), self.best, key=lambda i: i.worst)
 
     def recycle(self, earlier: Sequence[Array]) -> None:
         """Take one step in the span of the solutions of `earlier` systems, if that gains."""
@@ -56,7 +72,9 @@ class Iteration:
         """Improve `best` with one plan, until it is verified or the plan stagnates."""
         test, active, self.corrector = self.test, corrector.active, corrector
         self._active, self._forecast = active, Forecast(active, stagnation_test)
-        self._backward_error, self.error = math.inf, math.inf
+        start, self._head_start = self._head_start, None  # which says nothing of a later plan
+        self._backward_error, self.error = start.backward_error if start else math.inf, math.inf
+        self._least_pace = start.steps_per_e_fold if start else 0.0
         try:
             if active.outer == "preonly":
                 return self._apply_once()
@@ -177,7 +195,9 @@ class Iteration:
     def _margin(self) -> float:
         if self._active.pc.exact and not self._forecast.inner_steps:
             return margin_of_factors(self.system, self._backward_error)
-        return margin_of_iteration(self.system, self._forecast.steps_per_e_fold)
+        return margin_of_iteration(
+            self.system, max(self._forecast.steps_per_e_fold, self._least_pace)
+        )
 
     def _corrected(self, current: Iterate, krylov: bool) -> Iterate:
         """`current` after one correction, by the Krylov method or by the preconditioner alone."""

@@ -26,6 +26,26 @@ def to_vec(values: Array, comm: Any) -> Any:
     return vec
 
 
+def to_dense(columns: Array, comm: Any) -> Any:
+    """A dense Mat that holds a copy of this rank's rows of some vectors."""
+    sizes = (len(columns), PETSc.DECIDE), (PETSc.DECIDE, columns.shape[1])
+    mat = PETSc.Mat().createDense(sizes, comm=comm)
+    mat.setUp()
+    mat.getDenseArray()[:] = columns
+    mat.assemble()
+    return mat
+
+
+def solve_columns(ksp: Any, b: Array) -> Array:
+    """KSPMatSolve for this rank's rows of some right-hand sides."""
+    B = to_dense(b, ksp.getComm())
+    ksp.matSolve(B, X := B.duplicate())
+    x = X.getDenseArray().copy(order="K")
+    B.destroy()
+    X.destroy()
+    return x
+
+
 def hollow_vecs(mat: Any) -> tuple[Any, Any]:
     """Vecs like those of ``mat.createVecs()``, but without entries: they must be `lent` some."""
     right, left = (_hollow_vec(sizes, mat.getComm()) for sizes in mat.getSizes()[::-1])

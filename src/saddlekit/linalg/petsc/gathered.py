@@ -10,7 +10,6 @@ from petsc4py import PETSc
 
 from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.matrix import Matrix
-from saddlekit.linalg.petsc import bridge
 from saddlekit.linalg.petsc.comm import PetscComm
 from saddlekit.linalg.petsc.matrix import from_mat, to_mat
 from saddlekit.linalg.seam import Inner, Inverse
@@ -54,13 +53,10 @@ class GatheredLU:
         layout = Layout(Comm(), mat.getSize()[0])
         with comm.together():
             self._lu = SuperLU(from_mat(whole, layout, layout), inner)
-        self._part, self._rows = mat.createVecLeft(), slice(*mat.getOwnershipRange())
-        self._scatter, self._whole = PETSc.Scatter.toAll(self._part)
+        self._comm, self._rows = comm, slice(*mat.getOwnershipRange())
         self.description = self._lu.description + ", on every rank" * (comm.size > 1)
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
-        with bridge.lent((self._part,), b):
-            self._scatter.scatter(self._part, self._whole)
-        solution = np.empty(self._whole.getSize())
-        self._lu(self._whole.array_r, solution, transpose)
+        whole = self._comm.concatenate(b)
+        self._lu(whole, solution := np.empty_like(whole), transpose)
         out[:] = solution[self._rows]

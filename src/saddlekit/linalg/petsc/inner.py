@@ -134,8 +134,12 @@ class KSPInverse:
             (bridge.transposed(self.own) if transpose else self.own)(b, out)
             return
         if b.dtype != PETSc.ScalarType:
-            self(b.astype(PETSc.ScalarType), solution := np.empty(b.size), transpose)
+            self(b.astype(PETSc.ScalarType), solution := np.empty(b.shape), transpose)
             out[:] = solution
+            return
+        if b.ndim > 1:
+            out[:] = bridge.solve_columns(self.ksp, b)
+            self.shell.reraise()
             return
         if transpose and self._transposes is None:
             self._transposes = self._prepare_transpose()

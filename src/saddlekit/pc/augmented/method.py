@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.pc.augmented.augmentation import Augmentation
 from saddlekit.pc.augmented.gamma import settle
 from saddlekit.pc.block import BlockInverse
@@ -32,10 +32,10 @@ def augmented(context: Context, node: Augmented) -> Preconditioner:
     inverse = BlockInverse(node.fact_type, blocks, family.inverse, weigh)
     if node.fact_type == "diag":
         return Preconditioner(inverse, definite=True)
-    scratch = InBoth(np.zeros(blocks.size))
+    scratch = Conforming(np.zeros(blocks.size))
 
     def forward(r: Array, out: Array) -> None:
-        combined = scratch[r.dtype]
+        combined = scratch.like(r)
         (f, g), (top, bottom) = blocks.parts(r), blocks.parts(combined)
         bottom[:] = g
         blocks.B.apply(gW.apply(g), top, base=f)

@@ -8,6 +8,7 @@ smoothers for ultraparallel computing", SIAM J. Sci. Comput. 33 (2011).
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,11 +16,11 @@ import scipy.linalg
 
 from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.pc.multigrid.agglomeration import ROWS_PER_RANK, agglomerated
 from saddlekit.pc.multigrid.splitting import padded, split_rows
-from saddlekit.pc.multigrid.steps import Step, Steps
+from saddlekit.pc.multigrid.steps import Action, Step, Steps, Vector, Workspace
 
 _DROP = 0.015  # an entry below this share of both its diagonal entries is lumped
 # The share of a level's couplings between ranks above which it is swept twice. That costs few
@@ -82,7 +83,7 @@ class _Level:
     def _first_sweep(self) -> list[Step]:
         return self.make.sweep(self.L, self.ghosted, -1, self.b, self.x) + self.exchange
 
-    def _forward(self, r: Array) -> tuple[list[Step], list[Step]]:
+    def _forward(self, r: Vector) -> tuple[list[Step], list[Step]]:
         """The forward sweeps from zero, and the steps that then leave the residual in `r`."""
         make, steps = self.make, self._first_sweep()
         residual = make.sweep(self.U, self.ghosted, -1, None, r, backward=True)
@@ -143,11 +144,12 @@ class Cycle:
         width: int = 1,
         lumped: bool = False,
     ) -> None:
-        make = Steps(matrix, np.float32 if precision == "single" else np.float64, width)
+        make = Steps(matrix, np.float32 if precision == "single" else np.float64)
         drop = _DROP if lumped else 0.0
         level = _Level(make, matrix, None, drop)
         twice = level.twice
-        self._b, self._x, self._scale = level.b, level.x, InBoth(np.repeat(1 / level.pivots, width))
+        self._b, self._x = level.b, level.x
+        self._scale = Conforming(np.repeat(1 / level.pivots, width))
         down: list[Step] = []
         up: list[Step] = []
         for P, A in agglomerated(coarse):
@@ -158,7 +160,8 @@ class Cycle:
             bottom, self.singular = level.pseudo_inverse()
         else:
             bottom, self.singular = level.symmetric_sweep(), False
-        self._steps, self._vectors = down + bottom + up, make.vectors
+        self._steps, self._make, self._width = down + bottom + up, make, width
+        self._programs: dict[int, tuple[Workspace, list[Action]]] = {}
         self._comm = matrix.comm
         self.product: Callable[..., Array] | None = None
         complexity = 1 + sum(A.nnz for _, A in coarse) / max(matrix.nnz, 1)
@@ -167,17 +170,25 @@ class Cycle:
         self.description += ", two sweeps where subdomains are thin" * twice
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
+        work, actions = self._program(self._width * math.prod(b.shape[1:]))
+        source, target = (work[vector].reshape(b.shape) for vector in (self._b, self._x))
         if not transpose:
-            np.multiply(b, self._scale[b.dtype], out=self._b, casting="same_kind")
-            for step in self._steps:
-                step.run()
-            out[:] = self._x
+            np.multiply(b, self._scale.like(b), out=source, casting="same_kind")
+            for action in actions:
+                action.run()
+            out[:] = target
             return
         # Unlike a scaled residual, b may lie outside the range of single precision.
         unit = self._comm.max(np.abs(b)) or 1.0
-        for vector in self._vectors:
+        for vector in work.vectors:
             vector[:] = 0
-        np.divide(b, unit, out=self._x, casting="same_kind")
-        for step in reversed(self._steps):
-            step.adjoint()
-        np.multiply(self._b, self._scale[b.dtype] * unit, out=out)
+        np.divide(b, unit, out=target, casting="same_kind")
+        for action in reversed(actions):
+            action.adjoint()
+        np.multiply(source, self._scale.like(b) * unit, out=out)
+
+    def _program(self, width: int) -> tuple[Workspace, list[Action]]:
+        if width not in self._programs:
+            work = Workspace(self._make, width)
+            self._programs[width] = work, [step(work) for step in self._steps]
+        return self._programs[width]

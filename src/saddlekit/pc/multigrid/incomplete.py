@@ -8,12 +8,13 @@ The subdomains are joined by restricted additive Schwarz (Cai and Sarkis, SIAM J
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
 
 from saddlekit.linalg.comm import Array, Comm, Layout
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.compiler import Csr, IndicesOut, Kernel, ScalarsOut
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.overlap import overlapping
@@ -70,26 +71,27 @@ class Incomplete:
         self._sweeps = Cycle(_factors(block), [], precision, width)
         if symmetric and not self._is_alone:
             copies = A.extend(A.collect(np.ones(block.columns)))
-            self._weights = InBoth(copies[order, None] ** -0.5)
+            self._weights = Conforming(copies[order] ** -0.5)
         self.description = "ILU(0)" + " with overlap" * (A.comm.size > 1)
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
         if self._is_alone:
             self._sweeps(b, out, transpose)
             return
-        first, owned, b = self._first, self._owned, b.reshape(-1, self._width)
-        away = np.zeros((self._ghosts.ids.size, self._width), b.dtype)
+        columns = b.shape[1:]  # those of a batch
+        first, owned, b = self._first, self._owned, b.reshape(-1, self._width * math.prod(columns))
+        away = np.zeros((self._ghosts.ids.size, b.shape[1]), b.dtype)
         if self._symmetric or not transpose:
             self._ghosts.fetch(b, away)
         x = np.concatenate([away[:first], b, away[first:]])
         if self._symmetric:
-            x *= self._weights[x.dtype]
-        self._sweeps(x.ravel(), x.ravel(), transpose)
+            x *= self._weights.like(x)
+        self._sweeps(x.reshape(-1, *columns), x.reshape(-1, *columns), transpose)
         if self._symmetric:
-            x *= self._weights[x.dtype]
+            x *= self._weights.like(x)
         if self._symmetric or transpose:
             self._ghosts.combine(np.concatenate([x[:first], x[owned.stop :]]), x[owned])
-        out[:] = x[owned].ravel()
+        out[:] = x[owned].reshape(out.shape)
 
 
 def _factors(block: Block) -> Matrix:

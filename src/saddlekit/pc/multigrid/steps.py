@@ -8,22 +8,34 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from saddlekit.linalg import kernels
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compiler import Compact, Kernel, Scalar, Work, WorkOut
+from saddlekit.linalg.compiler import Compact, Csr, Kernel, Scalar, Work, WorkOut
+from saddlekit.linalg.lanes import aligned
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.pc.multigrid.splitting import Padded
 
 
-class Step(NamedTuple):
+class Vector(NamedTuple):
+    """The first rows of one of the work vectors."""
+
+    number: int
+    rows: int
+
+
+class Action(NamedTuple):
     """A linear map of the work vectors, and its transpose."""
 
     run: Callable[[], Any]
     adjoint: Callable[[], Any]
+
+
+Step = Callable[["Workspace"], Action]
+"""Binds its action to a set of work vectors."""
 
 
 def _adjoint_sweep(
@@ -53,64 +65,90 @@ _ADJOINT = {dtype: Kernel(_adjoint_sweep, dtype, real=True) for dtype in (np.flo
 
 
 class Steps:
-    """Makes the work vectors and the steps of a cycle for `matrix`, in one precision and width."""
+    """Declares the work vectors and the steps of a cycle for `matrix`, in one precision."""
 
-    def __init__(self, matrix: Matrix, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        rows = matrix.storage.local().blocks[0].arrays
-        self._sweep = kernels.sweep(width, dtype).compiled_for(rows)
-        self._adjoint = _ADJOINT[dtype].compiled_for(rows)
-        self.vectors: list[Array] = []
+    def __init__(self, matrix: Matrix, dtype: Any) -> None:
+        self.dtype = dtype
+        self.types = tuple(a[:0].copy() for a in matrix.storage.local().blocks[0].arrays)
+        self.lengths: list[int] = []
 
-    def vector(self, size: int, *readers: Matrix) -> tuple[Array, Array]:
+    def vector(self, size: int, *readers: Matrix) -> tuple[Vector, Vector]:
         """A work vector with room for the ghosts of any of these matrices, and its owned part."""
         ghosts = max((M.storage.local().ghosts.ids.size for M in readers), default=0)
-        self.vectors.append(np.zeros((size + ghosts) * self.width, self.dtype))
-        return self.vectors[-1], self.vectors[-1][: size * self.width]
+        number = len(self.lengths)
+        self.lengths.append(size + ghosts)
+        return Vector(number, size + ghosts), Vector(number, size)
 
     def sweep(
         self,
         M: Padded,
-        x: Array,
+        x: Vector,
         scale: int,
-        base: Array | None,
-        out: Array,
+        base: Vector | None,
+        out: Vector,
         backward: bool = False,
     ) -> list[Step]:
         """``out = base + scale · M x``, row by row; no step if this rank has no rows."""
-        base = out[:0] if base is None else base
-        arguments = *M, x, self.dtype(scale), base, out, backward
-        step = Step(
-            partial(self._sweep, *arguments), partial(self._adjoint, *arguments, self.width)
-        )
-        return [step] if out.size else []
 
-    def exchange(self, reader: Matrix, vector: Array) -> list[Step]:
+        def step(work: Workspace) -> Action:
+            source, start, target = (work[v].ravel() for v in (x, base or Vector(0, 0), out))
+            arguments = *M, source, target.dtype.type(scale), start, target, backward
+            return Action(
+                partial(work.sweep, *arguments), partial(work.adjoint, *arguments, work.width)
+            )
+
+        return [step] if out.rows else []
+
+    def exchange(self, reader: Matrix, vector: Vector) -> list[Step]:
         """Fill the ghost entries that `reader` uses; no step if no rank has any."""
         ghosts, size = reader.storage.local().ghosts, reader.cols.size
-        rows = vector.reshape(-1, self.width)
-        owned, away = rows[:size], rows[size : size + ghosts.ids.size]
 
-        def adjoint() -> None:
-            ghosts.combine(away, owned)
-            away[:] = 0
+        def step(work: Workspace) -> Action:
+            owned, away = work[vector][:size], work[vector][size : size + ghosts.ids.size]
 
-        needed = reader.comm.any(ghosts.ids.size)
-        return [Step(partial(ghosts.fetch, owned, away), adjoint)] if needed else []
+            def adjoint() -> None:
+                ghosts.combine(away, owned)
+                away[:] = 0
 
-    def add(self, change: Array, x: Array) -> list[Step]:
+            return Action(partial(ghosts.fetch, owned, away), adjoint)
+
+        return [step] if reader.comm.any(ghosts.ids.size) else []
+
+    def add(self, change: Vector, x: Vector) -> list[Step]:
         """``x += change``."""
-        return [Step(partial(np.add, x, change, out=x), partial(np.add, change, x, out=change))]
 
-    def dense(self, M: Array, b: Array, x: Array) -> list[Step]:
+        def step(work: Workspace) -> Action:
+            u, v = work[x], work[change]
+            return Action(partial(np.add, u, v, out=u), partial(np.add, v, u, out=v))
+
+        return [step]
+
+    def dense(self, M: Array, b: Vector, x: Vector) -> list[Step]:
         """``x = M b``, on the rank that owns both."""
-        b, x = b.reshape(-1, self.width), x.reshape(-1, self.width)
 
-        def run() -> None:
-            x[:] = M @ b
+        def step(work: Workspace) -> Action:
+            source, target = work[b], work[x]
 
-        def adjoint() -> None:
-            b[:] += M.T @ x
-            x[:] = 0
+            def run() -> None:
+                target[:] = M @ source
 
-        return [Step(run, adjoint)] if x.size else []
+            def adjoint() -> None:
+                source[:] += M.T @ target
+                target[:] = 0
+
+            return Action(run, adjoint)
+
+        return [step] if x.rows else []
+
+
+class Workspace:
+    """The work vectors and the kernels for `width` interleaved vectors."""
+
+    def __init__(self, make: Steps, width: int) -> None:
+        self.width, types = width, cast(Csr, make.types)
+        self.sweep = kernels.sweep(width, make.dtype).compiled_for(types)
+        self.adjoint = _ADJOINT[make.dtype].compiled_for(types)
+        self.vectors = [aligned((length, width), make.dtype) for length in make.lengths]
+
+    def __getitem__(self, vector: Vector) -> Array:
+        return self.vectors[vector.number][: vector.rows]

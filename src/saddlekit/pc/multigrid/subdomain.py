@@ -50,7 +50,7 @@ class SubdomainCorrection:
         self.description = f"{cycle.description}, {layout.total} stiff rows solved exactly"
 
     def __call__(self, b: Array, out: Array, transpose: bool = False) -> None:
-        stiff, correction = self.stiff, np.empty(self.stiff.size)
+        stiff, correction = self.stiff, np.empty((self.stiff.size, *b.shape[1:]))
         before, after = (self.symmetric, True) if transpose else (True, self.symmetric)
         if before:
             self.exact(b[stiff], correction, transpose)

@@ -168,7 +168,7 @@ def _with_constant_deflated(
 
     def apply(b: Array, out: Array, transpose: bool = False) -> None:
         inverse(b, out, transpose=transpose)
-        out += comm.dot(constant, b) / energy * constant
+        out += np.multiply.outer(constant, comm.sum(constant @ b) / energy)
 
     return apply
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlekit.errors import InputError, SetupError
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.seam import Operator
 from saddlekit.pc import inner
 from saddlekit.pc.context import Context, Transposable, transposable, transposed_if
@@ -25,14 +25,14 @@ def least_squares(context: Context, D: Array, l_inverse: Transposable) -> Transp
     Elman, Howle, Shadid, Shuttleworth and Tuminaro, SIAM J. Sci. Comput. 27, 2006. C stabilises it:
     on the modes that B misses, it is C⁻¹, as S⁻¹ is.
     """
-    weights = InBoth(1 / D)
+    weights = Conforming(1 / D)
 
     def make(transpose: bool) -> Operator:
         blocks, solve = (transposed_if(transpose, p) for p in (context.system.blocks, l_inverse))
 
         def apply(b: Array, out: Array) -> None:
             solve(b, out)
-            w = weights[b.dtype]
+            w = weights.like(b)
             middle = blocks.A.apply(w * blocks.H.apply(w * blocks.B.apply(out)))
             solve(blocks.C.apply(out, middle, base=middle), out)
 

@@ -16,7 +16,7 @@ from __future__ import annotations
 import numpy as np
 
 from saddlekit.linalg.comm import Array, Comm, Layout
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.seam import Operator
 from saddlekit.pc.context import Context, Preconditioner, Transposable, transposable, transposed_if
@@ -55,7 +55,7 @@ def control(context: Context, node: Schur) -> Preconditioner:
     F = A1.scaled(signs) + shift.scaled(np.sqrt(T), np.sqrt(T))
     f_inverse, ft_inverse = _inverses(context, node, F)
     h2_inverse = definite_solver(context, "c", node.h, H2, symmetric=system.h_symmetric)
-    vectors = [InBoth(v) for v in (np.zeros(controls.size), 0 * ones, signs, signs * T)]
+    vectors = [Conforming(v) for v in (np.zeros(controls.size), 0 * ones, signs, signs * T)]
 
     def make(transpose: bool) -> Operator:
         # The transpose is the same sequence of steps, with the two solves exchanged.
@@ -68,7 +68,7 @@ def control(context: Context, node: Schur) -> Preconditioner:
 
         def apply(r: Array, out: Array) -> None:
             (f, g), (x, y) = blocks.parts(r), blocks.parts(out)
-            x2, x1, signs, T = (vector[r.dtype] for vector in vectors)
+            x2, x1, signs, T = (vector.like(r) for vector in vectors)
             f1, f2 = Q.apply(f), f[controls]
             if lower:
                 third(f2, x2)

@@ -11,7 +11,7 @@ import numpy as np
 
 from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.compact import InBoth
+from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.pc.context import Context, Transposable
 
@@ -44,12 +44,12 @@ def fitted_sum(
     if not a + b > 0:
         raise SetupError("the Schur complement does not resemble A diag(H)⁻¹ Aᵀ + C")
     context.record.choose("Schur sum", f"{a:.2g} diag(L)⁻¹ + {b:.2g} L⁻¹", "fitted to S")
-    weights = InBoth(a / d)
+    weights = Conforming(a / d)
 
     def apply(g: Array, out: Array, transpose: bool = False) -> None:
         l_inverse(g, out, transpose=transpose)
         out *= b
-        out += weights[g.dtype] * g
+        out += weights.like(g) * g
 
     return apply
 
