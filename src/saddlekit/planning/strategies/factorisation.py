@@ -15,6 +15,7 @@ from saddlekit.planning.fill import Fill
 from saddlekit.planning.probes import Probes
 
 _BRIEF = 0.3  # seconds of arithmetic, below which delayed pivots outweigh it
+_TINY = 8000  # entries of K, below which a further step costs more than pivoting does
 _GAPS = 0.03  # the share of zeros in diag(H) from which LU is quicker than LDLᵀ
 _CHEAPEST = Direct(precision="double", pivoting=False)
 
@@ -35,6 +36,9 @@ def least_cost(probes: Probes, fill: Fill) -> float:
 
 def _cheaper(probes: Probes) -> Iterator[Direct]:
     if probes.is_small:
+        plain = probes.system.scaling.natural and probes.h_positive and not probes.singular
+        if plain and probes.nnz > _TINY and not probes.backend.cheap_pivoting:
+            yield Direct(pivoting=False)
         return
     heavy = cost.is_heavy(probes)
     # Pivots that wait for a partner are dear for SuperLU, and for MUMPS in quadratic programs.
