@@ -10,7 +10,7 @@ from saddlekit.api.diagnosis import Diagnosis, diagnose
 from saddlekit.api.functions import estimate_smin, solve, solve_assembled
 from saddlekit.api.solver import Solver
 from saddlekit.errors import ConvergenceError, InputError, SaddleError, SetupError
-from saddlekit.result import Estimate, Reason, Result
+from saddlekit.result import Estimate, Inertia, Reason, Result, Shifts
 
 if TYPE_CHECKING:
     from saddlekit.optimize import Gaussian, LinearEquality, minimize
@@ -20,12 +20,14 @@ __all__ = [
     "Diagnosis",
     "Estimate",
     "Gaussian",
+    "Inertia",
     "InputError",
     "LinearEquality",
     "Reason",
     "Result",
     "SaddleError",
     "SetupError",
+    "Shifts",
     "Solver",
     "diagnose",
     "estimate_smin",

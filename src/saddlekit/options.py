@@ -150,6 +150,13 @@ class Options:
         "Whether the least-squares z of a system without a solution is a failure or a success",
         choices=("fail", "project"),
     )
+    inertia: bool = _option(False, bool, "Report the inertia of every K")
+    correction: str = _option(
+        "none",
+        str,
+        "Shift H and C until K has the inertia (n, m, 0), or until the step has positive curvature",
+        choices=("none", "inertia", "curvature"),
+    )
     triangular: bool = _option(False, bool, "Take a triangular K, H or C as it is")
     lag: bool = _option(True, bool, "Keep the last set-up for new values while that is faster")
     recycle: bool = _option(True, bool, "Start from the solutions that earlier values of K had")

@@ -25,6 +25,21 @@ class Reason(enum.StrEnum):
         return self.startswith("converged")
 
 
+class Inertia(NamedTuple):
+    """How many eigenvalues of a symmetric K have each sign."""
+
+    positive: int
+    negative: int
+    zero: int
+
+
+class Shifts(NamedTuple):
+    """The multiples of the identity that inertia correction has added to H and to C."""
+
+    h: float = 0.0
+    c: float = 0.0
+
+
 class Choice(NamedTuple):
     """One decision, and the ground for it."""
 
@@ -99,6 +114,8 @@ class Result:
     rows: list[int] = field(default_factory=list)  # those that contradict each other
     removed: Any = field(default=None, repr=False)  # what was projected out of b, if anything
     history: list[tuple[int, float]] = field(default_factory=list, repr=False)  # (step, residual)
+    inertia: Inertia | None = None  # of the K that was solved, if it was asked for and is known
+    shifts: Shifts = Shifts()  # noqa: RUF009
     columns: list[Result] = field(default_factory=list, repr=False)  # if b had several
     setup_time: float = 0.0
     solve_time: float = 0.0

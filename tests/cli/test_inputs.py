@@ -119,3 +119,30 @@ def test_no_constraints(run):
     write("empty.mtx", "%%MatrixMarket matrix array real general\n0 1\n")
     assert run("solve --H H.mtx --A none.mtx --f f.mtx --g empty.mtx --rtol 1e-11 -o z.npy")[0] == 0
     assert_solution("z.npy", np.linalg.solve(P.H.toarray(), P.f))
+
+
+@pytest.mark.parallel([1, 2])
+def test_a_grid_of_blocks(run):
+    rows = "--row H.mtx,A.mtx^T,0 --row A.mtx,0,-I --row 0,-I,C.mtx"
+    I = sp.eye_array(M)
+    K = sp.block_array([[P.H, P.A.T, None], [P.A, None, -I], [None, -I, 0.1 * I]])
+    exact = np.r_[Z, np.ones(M)]
+    write("long.txt", lambda file: np.savetxt(file, K @ exact))
+    assert run(f"solve {rows} --rhs long.txt --rtol 1e-12 -o z.npy")[0] == 0
+    assert_solution("z.npy", exact)
+    status, report, _ = run(f"inspect {rows} --json")
+    assert (status, report["inertia"]) == (0, {"positive": N + M, "negative": M, "zero": 0})
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("--row H.mtx,A.mtx --row A.mtx,0", "is it transposed?"),
+        ("--row H.mtx,A.mtx^T --row A.mtx", "needs as many blocks"),
+        ("--row H.mtx,0 --row 0,I", "no file gives the size of row 1"),
+        ("K.mtx --row H.mtx", "either"),
+    ],
+)
+def test_a_bad_grid(run, rows, cause):
+    status, _, error = run(f"inspect {rows}")
+    assert status == 2 and cause in error

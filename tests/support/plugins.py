@@ -102,7 +102,7 @@ def viewed(ksp, directory):
 
 
 class Calls:
-    """Counts the calls of PETSc log events from now on."""
+    """Counts the calls of PETSc log events from now on, on the first rank."""
 
     def __init__(self, *names):
         PETSc.Log.begin()
@@ -111,4 +111,5 @@ class Calls:
         self.before = self()
 
     def __call__(self):
-        return sum(event.getPerfInfo()["count"] for event in self.events) - self.before
+        count = sum(event.getPerfInfo()["count"] for event in self.events)
+        return PETSc.COMM_WORLD.tompi4py().bcast(count) - self.before

@@ -10,9 +10,11 @@ import numpy as np
 from saddlekit.api.solver import Solver
 from saddlekit.errors import InputError, SetupError
 from saddlekit.planning import cost
-from saddlekit.result import Choice
+from saddlekit.result import Choice, Inertia
 from saddlekit.solver.driver import dependent_rows
-from saddlekit.solver.report import plan_choices, system_choices
+from saddlekit.solver.fallback import FallbackSequence
+from saddlekit.solver.inertia import inertia
+from saddlekit.solver.report import inertia_choice, plan_choices, system_choices
 
 
 class RankedPlan(NamedTuple):
@@ -36,6 +38,7 @@ class Diagnosis:
     method: str | None = None
     plan: list[Choice] = field(default_factory=list)  # what a solve would try first
     candidates: list[RankedPlan] = field(default_factory=list)  # that plan, and the fallbacks
+    inertia: Inertia | None = None  # if K is symmetric, and may be factorised
     factor_seconds: float | None = None  # a factorisation of K, within a factor of about three
     factor_megabytes: float | None = None  # on all ranks together
     notes: list[str] = field(default_factory=list)
@@ -68,8 +71,8 @@ def diagnose(
     H, A, f, g, C, b, multipliers, fields
         As for `solve` and `solve_assembled`.
     factorise : bool, optional
-        Whether to look for dependent rows, which takes one factorisation. By default that is done
-        if it is predicted to take a few seconds at most.
+        Whether to look for dependent rows and the inertia, which takes factorisations. By default
+        that is done if it is predicted to take a few seconds at most.
     **keywords
         Those of `Solver`.
 
@@ -88,6 +91,17 @@ def diagnose(
     except InputError as error:
         report.problems.append(str(error))
     return report
+
+
+def _count_eigenvalues(report: Diagnosis, sequence: FallbackSequence) -> None:
+    try:
+        report.inertia = inertia(sequence)
+    except SetupError as error:
+        report.notes.append(str(error))
+    except InputError:  # K is not symmetric
+        return
+    else:
+        report.recognised.append(inertia_choice(report.inertia))
 
 
 def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) -> None:
@@ -113,7 +127,10 @@ def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) 
         )
 
     contradiction = engine.contradiction(b)
-    if not (sequence.is_cheap_to_factorise() if factorise is None else factorise):
+    factorise = sequence.is_cheap_to_factorise() if factorise is None else factorise
+    if factorise:
+        _count_eigenvalues(report, sequence)
+    if not factorise:
         report.notes.append("dependent rows were not looked for, since that takes a factorisation")
     elif not contradiction:
         try:

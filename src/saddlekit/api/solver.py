@@ -18,7 +18,7 @@ from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.scipy import ScipyBackend
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, Options
-from saddlekit.result import Result
+from saddlekit.result import Inertia, Result, Shifts
 from saddlekit.solver.engine import Engine
 from saddlekit.system.arrange import with_found_split
 from saddlekit.system.source import Source
@@ -164,6 +164,26 @@ class Solver:
                 self._source, self._standing = before
                 engine.adopt(system)
                 raise
+
+    def inertia(self) -> Inertia:
+        """The numbers of positive, negative and zero eigenvalues of a symmetric K.
+
+        Under the option `correction` they are those of K with its `shifts`.
+
+        Raises
+        ------
+        InputError
+            If K is not symmetric.
+        SetupError
+            If the counts cannot be had within the memory, or within the precision.
+        """
+        with self._lock:
+            return self._live().inertia()
+
+    @property
+    def shifts(self) -> Shifts:
+        """What the option `correction` has added to the diagonals of H and of C."""
+        return self._live().system.source.shifts
 
     def as_preconditioner(self) -> Any:
         """One application of the method to [f; g], for use in your own Krylov method.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
+from saddlekit.cli import grid
 from saddlekit.cli.console import Console
 from saddlekit.errors import InputError
 from saddlekit.options import DECLARATIONS, Declaration
@@ -59,7 +60,8 @@ def parse(words: Sequence[str], console: Console) -> argparse.Namespace:
 def files_named(args: argparse.Namespace) -> list[str]:
     """The arguments that may name input files."""
     names = ("system", "rhs", "multipliers", "fields", "guess", *BLOCKS)
-    return [value for name in names if (value := getattr(args, name, None))]
+    named = [value for name in names if (value := getattr(args, name, None))]
+    return named + grid.files_of(args.row or [])
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -83,7 +85,9 @@ def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _check_system(args: argparse.Namespace) -> None:
     blocks = [f"--{name}" for name in BLOCKS if getattr(args, name) is not None]
-    if args.system is not None:
+    if args.system is not None and args.row:
+        raise InputError(f"give K either as {args.system} or by --row")
+    if args.system is not None or args.row:
         if blocks:
             raise InputError(f"{blocks[0]} is for separate blocks; with K, give b as --rhs")
     elif not blocks:
@@ -129,7 +133,7 @@ def _parser(console: Console) -> tuple[_Parser, dict[str, Any]]:
     subparsers: Any = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands = {}
     for name, text in _COMMANDS.items():
-        usage = "%(prog)s (SYSTEM | --H FILE --A FILE) [options] [PETSc options]"
+        usage = "%(prog)s (SYSTEM | --H FILE --A FILE | --row BLOCKS ...) [options] [PETSc options]"
         commands[name] = command = subparsers.add_parser(
             name, console=console, help=text, description=text, usage=usage
         )
@@ -155,6 +159,11 @@ def _add_system(add: Callable[..., Any]) -> None:
         "(u=0::3,v=1::3,p=2::3), or by a file with a label for each row"
     )
     add("--fields", metavar="FIELDS", help=text)
+    text = (
+        "one row of a grid of blocks, such as H.mtx,A.mtx^T,-I: files, I or 0, each of which may "
+        "be negated or transposed; repeat it for each row"
+    )
+    add("--row", action="append", metavar="BLOCKS", help=text)
     for name, text in BLOCKS.items():
         add(f"--{name}", metavar="FILE", help=text)
     text = "PETSc binary files that store an upper triangle of K, H or C were written from SBAIJ"

@@ -11,7 +11,7 @@ import numpy as np
 
 import saddlekit
 from saddlekit import files, gallery
-from saddlekit.cli import selections
+from saddlekit.cli import grid, selections
 from saddlekit.cli.arguments import SIZE, suggestion
 from saddlekit.cli.console import Console
 from saddlekit.cli.runtime import Runtime, System
@@ -29,8 +29,8 @@ def load(args: Namespace, runtime: Runtime, console: Console) -> System:
         raise InputError(f"--size is for the gallery, which has {', '.join(gallery.FAMILIES)}")
     else:
         console.doing(f"reading {args.system or 'the blocks'}")
-        system = _blocks(args, runtime) if args.system is None else _assembled(args, runtime)
-    system.name = Path(args.system or args.H).name
+        system = _assembled(args, runtime) if args.H is None else _blocks(args, runtime)
+    system.name = Path(args.system or args.H or "the grid").name
     if not has_rhs(args):
         system.test_load = True
         system.b = runtime.product(system.K, np.cos(numbers(system, runtime) ** 2.0))
@@ -78,12 +78,23 @@ def _declared(args: Namespace, runtime: Runtime) -> files.Declared:
     return files.Declared(sbaij=sbaij, float64=args.float64)
 
 
-def _assembled(args: Namespace, runtime: Runtime) -> System:
+def _whole_matrix(args: Namespace, runtime: Runtime) -> Any:
+    declared = _declared(args, runtime)
+    if args.row:  # off the diagonal, a triangle is never half of a symmetric block
+        as_stored = replace(declared, sbaij=False)
+        read = lambda file, on_diagonal: runtime.matrix(
+            file, declared if on_diagonal else as_stored
+        )
+        return grid.assemble(args.row, read, runtime)
     close = suggestion(args.system, gallery.FAMILIES)
     if close and not Path(args.system).suffix and not files.split_name(args.system)[0].exists():
         raise InputError(f"{args.system}: there is no such file or gallery problem{close}")
-    system = System(runtime.matrix(args.system, replace(_declared(args, runtime), system=True)))
-    size = _square(system.K, args.system, "K", runtime)
+    return runtime.matrix(args.system, replace(declared, system=True))
+
+
+def _assembled(args: Namespace, runtime: Runtime) -> System:
+    system = System(_whole_matrix(args, runtime))
+    size = _square(system.K, args.system or "the grid", "K", runtime)
     if args.rhs is not None:
         system.b = read_vector(args.rhs, size, "K", args, runtime)
     system.keywords = selections.keywords(args, size, runtime.row_ids(system.K), runtime)

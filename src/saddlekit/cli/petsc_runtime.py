@@ -65,6 +65,14 @@ class PetscRuntime(Runtime):
         K.mult(_vec(values), b := _vec(values))
         return b
 
+    def from_entries(self, size: int, rows: Any, columns: Any, values: np.ndarray) -> Any:
+        K = PETSc.Mat().create()
+        K.setSizes(size)
+        K.setType("aij")
+        K.setPreallocationCOO(rows.astype(PETSc.IntType), columns.astype(PETSc.IntType))
+        K.setValuesCOO(values)
+        return K
+
     def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
         """A nest, so that each rank has its share of both x and y."""
         K = PETSc.Mat().createNest([[H, A.transpose(PETSc.Mat())], [A, None if C is None else -C]])

@@ -78,6 +78,10 @@ class Runtime:
         """K times the vector of which this rank owns `values`."""
         return K @ values
 
+    def from_entries(self, size: int, rows: Any, columns: Any, values: np.ndarray) -> Any:
+        """The square matrix with these entries, of which each rank may give any."""
+        return sp.csr_array((values, (rows, columns)), shape=(size, size))
+
     def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
         """The system with these blocks, of which C, f and g may be None."""
         m, n = A.shape

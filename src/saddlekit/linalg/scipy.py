@@ -1,4 +1,4 @@
-"""The serial back end: SuperLU, PyAMG and scipy's Krylov methods."""
+"""The serial back end: SuperLU or MUMPS, PyAMG, and scipy's Krylov methods."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from typing import Any
 import scipy.sparse as sp
 
 from saddlekit.errors import InputError
+from saddlekit.linalg import mumps
 from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.scipy_krylov import iterate
 from saddlekit.linalg.seam import Inner, Inverse, Krylov, Operator, Watch
 from saddlekit.linalg.superlu import SuperLU
 
+_SUPERLU_FLOP_RATE = 5e9
 _WIDE = 40  # entries in a row, from which classical coarsening is slow and aggregation is not
 _LOST = 3e-14  # the share of the diagonal that rounding in the Galerkin products may cancel
 
@@ -24,15 +26,17 @@ class ScipyBackend:
     """See `Backend`."""
 
     name = "scipy"
-    single_factors = False
-    orderings = False
-    cheap_pivoting = False
-    flop_rate = 5e9
+    cholmod = False
 
     def __init__(self) -> None:
         self.comm = Comm()
         import_module("pyamg")  # not on import, which PETSc's users share, and not within a solve
-        self._factors: dict[str, SuperLU] = {}
+        has_mumps = self.single_factors = self.orderings = self.cheap_pivoting = (
+            mumps.is_installed()
+        )
+        self.flop_rate = mumps.FLOP_RATE if has_mumps else _SUPERLU_FLOP_RATE
+        self._factorisation = mumps.Mumps if has_mumps else SuperLU
+        self._factors: dict[str, Inverse] = {}
 
     def inverse(
         self, role: str, matrix: Matrix, inner: Inner, own: Callable[[], Inverse] | None = None
@@ -41,7 +45,7 @@ class ScipyBackend:
             return own()
         if inner.kind != "direct":
             raise InputError(f"the inner solver {inner.kind} needs the PETSc back end; use amg")
-        self._factors[role] = SuperLU(matrix, inner, self._factors.pop(role, None))
+        self._factors[role] = self._factorisation(matrix, inner, self._factors.pop(role, None))
         return self._factors[role]
 
     def coarsen(self, role: str, matrix: Matrix, inner: Inner) -> list[tuple[Matrix, Matrix]]:

@@ -31,7 +31,8 @@ class Inverse(Protocol):
 
     One that has seen that its matrix is singular has a true attribute `singular`, and one that
     iterates counts in `capped` the solves that stopped at their step limit. One that has found a
-    compact form of its matrix offers `product`, with the arguments of `Matrix.apply`.
+    compact form of its matrix offers `product`, with the arguments of `Matrix.apply`. A symmetric
+    factorisation may offer `negative_pivots`, which returns their number or None.
     """
 
     @property
@@ -40,6 +41,11 @@ class Inverse(Protocol):
 
     def __call__(self, b: Array, out: Array, /, transpose: bool = False) -> None:
         """Write the solution for `b` into `out`; or apply the exact transpose of that map."""
+
+
+def negative_pivots(inverse: Inverse | None) -> int | None:
+    """The number of negative eigenvalues of the matrix that was factorised, if that is known."""
+    return getattr(inverse, "negative_pivots", lambda: None)()
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Inner:
     memory: float | None = field(default=None, compare=False)  # megabytes on each rank
     gather: bool = False  # whether it may be factorised on one rank, if `suits_one_rank`
     equilibrated: bool = False  # so well that the library need not scale it again
+    full_diagonal: bool = False  # whether to store its zeros, so that a shift keeps the pattern
     many_solves: bool = False  # so that they count for more than the factorisation
     aggressive_paths: int = 0  # if positive, coarsen across this many paths of length two
     aggregate: bool = False  # whether multigrid is to be built on the near-null space
@@ -80,6 +87,7 @@ class Backend(Protocol):
     single_factors: bool  # whether factorisations can run in single precision
     orderings: bool  # whether `Inner.ordering` has any effect
     cheap_pivoting: bool  # whether a factorisation can pivot and still keep a symmetric ordering
+    cholmod: bool  # whether a definite matrix on one rank has that quicker package
     flop_rate: float  # of a sparse factorisation, for each second that reads 1e9 matrix entries
 
     @property

@@ -24,8 +24,9 @@ _SINGULAR = "the factorisation failed: the matrix is singular"
 class SuperLU:
     """A sparse LU factorisation, which takes over the ordering of an earlier one if it can."""
 
-    def __init__(self, matrix: Matrix, inner: Inner, earlier: SuperLU | None = None) -> None:
-        self.pattern, self.inner = matrix.local.astype(bool), inner
+    def __init__(self, matrix: Matrix, inner: Inner, earlier: Any = None) -> None:
+        self.pattern = matrix.local.astype(bool) + sp.eye_array(matrix.rows.size, dtype=bool)
+        self.inner = inner
         on_diagonal = inner.definite or not inner.pivot
         ordering = "MMD_AT_PLUS_A" if on_diagonal else "COLAMD"
         self.description = f"SuperLU, {ordering}, {'diagonal' if on_diagonal else 'partial'} pivots"
@@ -49,6 +50,12 @@ class SuperLU:
         out[order] = self.lu.solve(b[order], "T" if transpose else "N")
         if self.weights is not None and transpose:
             np.multiply(out.T, self.weights, out=out.T)
+
+    def negative_pivots(self) -> int | None:
+        """See `Inverse`. LU is LDLᵀ if the pivots are on the diagonal."""
+        if not self.inner.symmetric or not np.array_equal(self.lu.perm_r, self.lu.perm_c):
+            return None
+        return int(np.count_nonzero(self.lu.U.diagonal() < 0))
 
 
 def _is_near(pattern: Any, earlier: Any) -> bool:

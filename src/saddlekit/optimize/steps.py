@@ -13,6 +13,7 @@ from saddlekit.linalg.matrix import Matrix
 from saddlekit.optimize.problem import Point, Problem
 from saddlekit.optimize.quadratic import Curvature, Indefinite, Quadratic
 from saddlekit.optimize.settings import Settings
+from saddlekit.solver.shifting import Schedule
 
 T = TypeVar("T")
 UNSOLVED = (ConvergenceError, SetupError)
@@ -39,6 +40,7 @@ class Steps:
             problem.space.reader.backend.sibling(), inexact | {**settings.solver}
         )
         self.shift = self.prior = settings.rho / settings.tau
+        self._schedule = Schedule()
         self.dependent = False  # the linearised constraints have contradicted each other
         self._least_inverse_norm = 1e9  # the least ‖A⁺‖ seen, roughly
         self._noise_factor = 0.3  # see `noise`; it falls if it slows the steps
@@ -53,11 +55,12 @@ class Steps:
                 if not self.safeguard:
                     raise
                 self.check_convexity = True
-                self.shift = max(4 * self.shift, 2 * (self.shift - found.curvature), 1e-300)
+                # The direction that was found shows how much is lacking at least.
+                self.shift = max(self._raised(B), 2 * (self.shift - found.curvature))
             except UNSOLVED:
                 if not self.safeguard or self.shift > 1e4 * (B.size() + self.prior):
                     raise
-                self.shift = max(100 * self.shift, 1e-8 * B.size()) or 1e-6
+                self.shift = self._raised(B)
         raise SetupError("no prior makes the model convex")
 
     def adapt(self, step: Step, length: float) -> None:
@@ -129,6 +132,11 @@ class Steps:
             else 1e-9
         )
         return Matrix.from_diagonal(level * norms**2 / (B.size() or 1), point.A.rows)
+
+    def _raised(self, B: Curvature) -> float:
+        """The next shift of inertia correction. `adapt` has lowered the last one already."""
+        self._schedule.last = self.shift
+        return self._schedule.raised(self.shift, B.size() or 1.0)
 
     def _is_losing_rank(self, point: Point) -> bool:
         """Whether ‖A⁺‖ has grown much. Constraints may be dependent only where they hold."""

@@ -35,6 +35,7 @@ def factorised(
         blocks = blocks.plus_diagonal(shifts / (left * right))
     matrix = blocks.K.scaled(left, right)
     known = {"symmetric": system.symmetric and not node.lu, "pivot": node.pivoting}
-    known["equilibrated"] = system.scaling.natural and not largest
+    known["full_diagonal"] = will_shift = context.options.correction != "none"
+    known["equilibrated"] = system.scaling.natural and not (largest or will_shift)
     inverse = solver(context, role, node, matrix, **known)
     return Scaled(inverse, left, right)

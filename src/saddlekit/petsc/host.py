@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from petsc4py import PETSc
 
 from saddlekit.api.operands import MATRIX_HINTS
 from saddlekit.api.petsc_operands import PetscReader, decomposition, leaves
-from saddlekit.linalg.petsc import database
-from saddlekit.options import DECLARATIONS
+from saddlekit.linalg.petsc import bridge, database
+from saddlekit.options import DECLARATIONS, Options
+from saddlekit.solver.engine import Engine
 from saddlekit.system.arrange import with_found_split
 from saddlekit.system.source import Source
 
@@ -70,6 +72,20 @@ def read_source(reader: PetscReader, pc: Any, triangular: bool) -> Source:
     source = reader.assembled(K, composed("multipliers"), P, fields, how)
     hints = {name: value for name in MATRIX_HINTS if (value := composed(name))}
     return reader.with_hints(with_found_split(source, triangular), hints)
+
+
+def publish(pc: Any, engine: Engine | None) -> None:
+    """Compose on the operator, for C to read, the inertia and the shifts that were asked for.
+
+    Without an engine, take away those of the K before.
+    """
+    K, options = pc.getOperators()[0], engine.options if engine else Options()
+    counts = engine.sequence.inertia if engine and options.inertia else None
+    if counts or K.query("saddle_inertia"):
+        K.compose("saddle_inertia", counts and PETSc.IS().createGeneral(counts, PETSc.COMM_SELF))
+    shifts = engine.system.source.shifts if engine and options.correction != "none" else None
+    if shifts or K.query("saddle_shifts"):
+        K.compose("saddle_shifts", shifts and bridge.to_vec(np.array(shifts), PETSc.COMM_SELF))
 
 
 def fingerprint(pc: Any) -> list[tuple[int, int]]:

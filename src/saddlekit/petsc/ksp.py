@@ -10,12 +10,13 @@ from typing import Any
 from petsc4py import PETSc
 
 from saddlekit.errors import InputError
+from saddlekit.options import AUTO
 from saddlekit.petsc import capi, host
 from saddlekit.petsc.outcome import Outcome, Why, record
 from saddlekit.petsc.pc import PC
 from saddlekit.petsc.state import Stage, State
 from saddlekit.petsc.stopping import Run
-from saddlekit.result import Result
+from saddlekit.result import Inertia, Result
 
 _IS_SET_UP = "saddle_is_set_up"  # an attribute of the KSP, which outlives its contexts
 _Norm, _Side = PETSc.KSP.NormType, PETSc.PC.Side
@@ -43,6 +44,10 @@ class KSP:
         self._options: dict[str, Any] | None = None  # those that the PC has yet to be told
         self._run: Run | None = None
         self._has_met_limit = False
+
+    def inertia(self) -> Inertia:
+        """The numbers of positive, negative and zero eigenvalues of K. Collective."""
+        return (self._state or State(AUTO)).inertia()
 
     def create(self, ksp: Any) -> None:
         capi.support_norm(ksp, _Norm.UNPRECONDITIONED, _Side.LEFT, _PREFERRED)

@@ -15,6 +15,7 @@ from saddlekit.petsc import host
 from saddlekit.petsc.host_solve import HostSolve
 from saddlekit.petsc.outcome import Columns, Outcome
 from saddlekit.petsc.state import Stage, State
+from saddlekit.result import Inertia
 from saddlekit.solver.engine import Engine
 
 _Failed = PETSc.PC.FailedReason
@@ -44,6 +45,10 @@ class PC:
     def engine(self) -> Engine | None:
         """What holds the set-up."""
         return self.state.engine
+
+    def inertia(self) -> Inertia:
+        """The numbers of positive, negative and zero eigenvalues of K. Collective."""
+        return self.state.inertia()
 
     # The hooks that PETSc calls.
 

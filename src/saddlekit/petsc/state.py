@@ -17,7 +17,7 @@ from saddlekit.linalg.comm import Array
 from saddlekit.linalg.petsc import PetscBackend, database
 from saddlekit.options import AUTO, Options
 from saddlekit.petsc import host
-from saddlekit.result import Result
+from saddlekit.result import Inertia, Result
 from saddlekit.solver.engine import Engine
 from saddlekit.solver.iteration import Monitor
 from saddlekit.system.source import Source
@@ -131,17 +131,32 @@ class State:
                 return engine.solve(b, guess, monitor, reread)
             except ConvergenceError as error:
                 return error.result
+            finally:
+                host.publish(pc, self.engine)
+
+    def inertia(self) -> Inertia:
+        """That of the K that was set up last."""
+        if self.stage is not Stage.READY:
+            raise InputError(self.error or "the inertia is known after KSPSetUp or a solve")
+        with self.in_use() as engine:
+            return engine.inertia()
 
     def _set_up(self, pc: Any, engine: Engine, keep: bool) -> None:
         if not keep:
             method = {} if self.method == AUTO else {"method": self.method}
             options = Options.from_keywords(engine.backend.options() | method)
             engine.configure(options)
+        if engine.options.correction != "none" and not self.ksp_mode:
+            raise InputError("the option correction changes K, which only the KSP plugin can do")
+        host.publish(pc, None)
         engine.load(self._read(pc), keep=keep)
         if self.ksp_mode:
             engine.set_up()
         elif not keep or engine.active is None:
             engine.as_preconditioner(supervised=self.is_supervised)
+        elif engine.options.inertia:
+            engine.set_up()
+        host.publish(pc, engine)
 
     def _read(self, pc: Any) -> Source:
         assert self.engine is not None

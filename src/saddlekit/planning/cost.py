@@ -189,7 +189,7 @@ def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> C
         arithmetic, assembly = _PERMUTED * arithmetic, _PERMUTED * assembly
     if not probes.backend.cheap_pivoting:
         arithmetic, assembly = _SUPERLU * arithmetic, _SUPERLU * assembly
-    cholmod = block.definite and ranks == 1 and probes.backend.cheap_pivoting
+    cholmod = block.definite and ranks == 1 and probes.backend.cholmod
     setup = arithmetic / ranks**_ARITHMETIC_SPEEDUP
     setup += assembly / ranks**_FACTOR_SPEEDUP * (_CHOLMOD if cholmod else 1)
     if node.precision == "single" or not node.pivoting:

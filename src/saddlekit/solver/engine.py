@@ -5,33 +5,41 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from saddlekit.errors import ConvergenceError, InputError
+from saddlekit.errors import ConvergenceError, InputError, SetupError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.kernels import BATCH
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.pc.context import Nested
 from saddlekit.planning.defaults import Needs
-from saddlekit.result import Result
+from saddlekit.result import Inertia, Reason, Result
 from saddlekit.solver import batch, driver, report
 from saddlekit.solver.consistency import Contradiction
 from saddlekit.solver.fallback import Active, FallbackSequence
+from saddlekit.solver.inertia import Undetermined, inertia
 from saddlekit.solver.iteration import HeadStart, Monitor
 from saddlekit.solver.nested import nested_inverse
 from saddlekit.solver.original import confirm, is_faithful
 from saddlekit.solver.preconditioning import precondition
+from saddlekit.solver.shifting import Schedule, shifted
 from saddlekit.solver.trial import Trial, tried
 from saddlekit.system.recognise import recognise
 from saddlekit.system.source import Source, check_vector
 from saddlekit.system.system import System
 
 # The options that no set-up depends on.
-_PASSING = ["lag", "recycle", *(name for name, option in DECLARATIONS.items() if option.native)]
+_PASSING = [
+    "lag",
+    "recycle",
+    "inertia",
+    *(name for name, option in DECLARATIONS.items() if option.native),
+]
 _PC_MODE = Needs(fixed=True, refined=False)
 _LINEAR = 1e-12  # the inner tolerance at which an inner iteration passes for a linear operator
 _PATIENCE = 30, 6  # applications, and more for each step of the trial
@@ -51,6 +59,7 @@ class Engine:
         self._transposed: Engine | None = None
         self._nested = _nesting(backend, pc_mode)
         self._trial: Trial | None = None
+        self._schedule, self._is_counted = Schedule(), False
         self.patience = math.inf
         self._unbilled = 0.0  # set-up time that no result has reported yet
 
@@ -88,11 +97,34 @@ class Engine:
         sequence = FallbackSequence(system, self.backend, self.options, needs, self._nested)
         if self._sequence is not None:
             sequence.inherit(self._sequence, keep)
-        self._sequence, self._transposed = sequence, None
+            self._unbilled += self._sequence.setup_time
+        self._sequence, self._transposed, self._is_counted = sequence, None, False
 
     def set_up(self) -> Active:
-        """The active plan; if there is none, the next one that can be set up."""
+        """The active plan; if there is none, the next one that can be set up.
+
+        If the options ask for it, the inertia is found first, and corrected.
+        """
+        corrects = self.options.correction == "inertia" and not self.pc_mode
+        while (corrects or self.options.inertia) and not self._is_counted:
+            counts = self._inertia_if_known()
+            shifts = counts and corrects and self._schedule.after_inertia(self.system, counts)
+            if shifts:
+                self.load(shifted(self.system.source, shifts))
+            self._is_counted = not shifts
         return self.sequence.set_up()
+
+    def inertia(self) -> Inertia:
+        """The inertia of the K that is loaded, with any shifts that it has."""
+        sequence = self.sequence
+        if sequence.inertia is None:
+            with suppress(SetupError):
+                sequence.set_up()
+            started = time.perf_counter()
+            with self.backend.event("Inertia"):
+                sequence.inertia = inertia(sequence)
+            self._unbilled += time.perf_counter() - started
+        return sequence.inertia
 
     def solve(
         self,
@@ -111,13 +143,14 @@ class Engine:
         if guess is not None:
             check_vector(guess, self.system.layout, "the initial guess")
         started, earlier = time.perf_counter(), self._setup_time()
-        result = driver.solve(self.sequence, self.options, b, guess, monitor, start)
-        with np.errstate(all="ignore"):
-            confirmed = confirm(self.system, self.options, b, result)
-        if not confirmed:
-            self._read_again(reread)
-            result = driver.solve(self.sequence, self.options, b, guess, monitor)
-            result.notes.append("K differed from what had been read of it, and was solved again")
+        self.set_up()
+        result = self._confirmed(b, guess, monitor, reread, start)
+        while self._tests_curvature(result) and (
+            shifts := self._schedule.after_solve(self.system, b, result)
+        ):
+            self.load(shifted(self.system.source, shifts))
+            self.set_up()
+            result = self._confirmed(b, guess, monitor, reread)
         result.setup_time = self._setup_time()
         result.solve_time = time.perf_counter() - started - (result.setup_time - earlier)
         self._unbilled = self.sequence.setup_time = 0.0
@@ -133,6 +166,7 @@ class Engine:
         starts: list[HeadStart] = []
         for j, b in enumerate(columns):
             started, batchable = time.perf_counter(), len(columns) - j >= batch.FEWEST
+            batchable &= self.options.correction == "none"  # or K could change within a batch
             if batchable and not starts and guesses is None and batch.suits_batches(self.sequence):
                 starts = driver.head_starts(self.sequence, self.options, columns[j : j + BATCH])
             shared, guess = time.perf_counter() - started, None if guesses is None else guesses[j]
@@ -176,16 +210,18 @@ class Engine:
 
     def transposed(self) -> Engine:
         """The engine for Kᵀ. If K is symmetric but for rounding, it borrows this one's set-up."""
-        system = self.system
+        if self.options.correction != "none":
+            self.set_up()
+        system, options = self.system, replace(self.options, correction="none")
         if self._transposed is None:
-            engine = Engine(self.backend.sibling(), self.options, self.pc_mode)
+            engine = Engine(self.backend.sibling(), options, self.pc_mode)
             engine.load(system.source.transposed())
             uniform = system.factors is None or not system.comm.any(system.factors != -1)
             if system.symmetric and uniform and system.lift is None:
                 self.set_up()
                 engine.sequence.borrow(self.sequence)
             self._transposed = engine
-        self._transposed.options = self.options
+        self._transposed.options = options
         return self._transposed
 
     def release(self) -> None:
@@ -203,12 +239,43 @@ class Engine:
             *(f"note: {text}" for text in fields["notes"]),
         ]
 
+    def _confirmed(
+        self,
+        b: Array,
+        guess: Array | None,
+        monitor: Monitor | None,
+        reread: Callable[[], Source] | None,
+        start: HeadStart | None = None,
+    ) -> Result:
+        result = driver.solve(self.sequence, self.options, b, guess, monitor, start)
+        with np.errstate(all="ignore"):
+            if confirm(self.system, self.options, b, result):
+                return result
+        self._read_again(reread)
+        self.set_up()
+        result = driver.solve(self.sequence, self.options, b, guess, monitor)
+        result.notes.append("K differed from what had been read of it, and was solved again")
+        return result
+
+    def _inertia_if_known(self) -> Inertia | None:
+        try:
+            return self.inertia()
+        except Undetermined as error:
+            self.sequence.notes = [*self.sequence.notes, str(error)]
+            return None
+
+    def _tests_curvature(self, result: Result) -> bool:
+        """Whether this step is to be judged, since no inertia vouches for it."""
+        if self.options.correction == "none" or self.pc_mode or result.reason is Reason.MAX_IT:
+            return False
+        return self.options.correction == "curvature" or self.sequence.inertia is None
+
     def _read_again(self, reread: Callable[[], Source] | None) -> None:
-        source = self.system.source if reread is None else reread()
+        source = self.system.source
+        source = source if reread is None else shifted(reread(), source.shifts)
         if source.original and not is_faithful(source, source.blocks.noise(12)):
             forward, backward = source.original
             source = replace(source, operator=forward, transpose=backward, original=None)
-        self._unbilled += self.sequence.setup_time
         self.load(source)
 
     def _setup_time(self) -> float:

@@ -21,7 +21,7 @@ from saddlekit.planning import cost, stagnation
 from saddlekit.planning.defaults import Needs, ordered, tuned
 from saddlekit.planning.planner import Plan, Planner
 from saddlekit.planning.probes import Probes
-from saddlekit.result import Estimate
+from saddlekit.result import Estimate, Inertia
 from saddlekit.solver.recycling import DEPTH
 from saddlekit.system.system import System
 
@@ -80,6 +80,7 @@ class FallbackSequence:
         self.notes: list[str] = []  # how earlier systems have affected the choice
         self.earlier: list[Array] = []  # the last solution of each earlier K, newest first
         self.latest: Array | None = None  # and that of this one
+        self.inertia: Inertia | None = None  # once it is known
         self._character: tuple[object, ...] | None = None  # of the K that came to be factorised
         self._smin: Estimate | None = None
         self._rewind()
@@ -203,7 +204,7 @@ class FallbackSequence:
 
     def _has_new_character(self, plan: Plan, earlier: FallbackSequence) -> bool:
         """Whether K is unlike the one for which `plan`, a factorisation, was chosen."""
-        if plan.method != "direct" or self.probes.is_small:
+        if plan.method != "direct" or self.probes.is_small or self.options.correction != "none":
             return False
         if earlier._character not in (None, self.probes.character):
             return True

@@ -6,7 +6,7 @@ from typing import Any
 
 from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.planning.planner import Plan
-from saddlekit.result import Choice
+from saddlekit.result import Choice, Inertia
 from saddlekit.solver.fallback import Active, FallbackSequence
 from saddlekit.system.system import System
 
@@ -31,6 +31,8 @@ def plan_fields(sequence: FallbackSequence, active: Active) -> dict[str, Any]:
     general = {k: v for k, v in asked.changed().items() if not DECLARATIONS[k].native}
     return {
         "method": active.name,
+        "inertia": sequence.inertia,
+        "shifts": system.source.shifts,
         "gamma": record.gamma,
         "smin": record.smin if record.gamma else None,
         "options": general | active.plan.options,
@@ -38,6 +40,7 @@ def plan_fields(sequence: FallbackSequence, active: Active) -> dict[str, Any]:
             *system_choices(system),
             *plan_choices(active.plan, asked),
             *record.choices.values(),
+            *_inertia_choices(sequence),
         ],
         "notes": _notes(sequence, active),
     }
@@ -50,6 +53,18 @@ def system_choices(system: System) -> list[Choice]:
         x, y = (", ".join(field.name for field in group) or "nothing" for group in groups)
         choices.append(Choice("fields", f"x holds {x}, and y holds {y}", ""))
     return choices
+
+
+def _inertia_choices(sequence: FallbackSequence) -> list[Choice]:
+    choices, (h, c) = [], sequence.system.source.shifts
+    if h or c:
+        choices.append(Choice("shifts", f"{h:.3g} on H, {c:.3g} on C", "by inertia correction"))
+    return choices + [inertia_choice(counts) for counts in [sequence.inertia] if counts]
+
+
+def inertia_choice(counts: Inertia) -> Choice:
+    """The inertia in words."""
+    return Choice("inertia", "{} positive, {} negative, {} zero".format(*counts), "")
 
 
 def _notes(sequence: FallbackSequence, active: Active) -> list[str]:

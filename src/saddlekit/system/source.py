@@ -10,6 +10,7 @@ from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.seam import Operator
+from saddlekit.result import Shifts
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.fields import Field, Structure
 
@@ -65,6 +66,8 @@ class Source:
     primal: tuple[Field, ...] = ()  # the fields of x, if they are named; rows count in [x; y]
     dual: tuple[Field, ...] = ()  # and those of y
     original: tuple[Operator, Operator] | None = None  # K and Kᵀ by the object that was read
+    shifts: Shifts = Shifts()  # noqa: RUF009
+    unshifted: Source | None = None  # the caller's K, if this one has shifts
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -83,6 +86,7 @@ class Source:
             blocks=self.blocks.transposed(),
             pmat=self.pmat and self.pmat.transposed(),
             hints=replace(hints, H=H, S=S, W=W, Fp=Fp),
+            unshifted=None,
             operator=self.transpose,
             transpose=self.operator,
             nullspace=self.transpose_nullspace,

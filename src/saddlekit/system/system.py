@@ -16,10 +16,12 @@ from saddlekit.system.blocks import Blocks
 from saddlekit.system.fields import Field
 from saddlekit.system.interior import find_clusters
 from saddlekit.system.matching import state_columns
+from saddlekit.system.pendants import find_pendants
 from saddlekit.system.scaling import Scaling, contrast
 from saddlekit.system.source import Hints, Source
 
 EPS = float(np.finfo(float).eps)
+_PENDANTS = 0.15  # their share of the rows, from which they count as many
 _RANGE = 1e16  # of the equilibration weights, within which single precision cannot overflow
 
 
@@ -112,6 +114,14 @@ class System:
         """For each row of x, the cell that it lies inside, or −1; None unless most rows do."""
         whole = Field("x", np.arange(self.blocks.H.rows.size), self.hints.structure)
         return find_clusters(self.blocks, (*self.source.primal, whole), least=0.5)
+
+    @cached_property
+    def has_pendants(self) -> bool:
+        """Whether many unknowns hang on one other, as in an unreduced interior-point step."""
+        blocks, count, least = self.blocks, self.comm.count, _PENDANTS * self.layout.total
+        if count((blocks.lengths == 2) & (blocks.diagonal != 0)) < least:
+            return False
+        return count(find_pendants(blocks.K)) >= least
 
     def ordered(self, vector: Array) -> Array:
         """A vector of the caller's, in the order [x; y]."""

@@ -11,6 +11,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from saddlekit.errors import InputError, SetupError
+from saddlekit.linalg import mumps
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import RetryError
 from saddlekit.linalg.matrix import Matrix
@@ -29,7 +30,7 @@ from saddlekit.linalg.seam import Inner, Inverse, Krylov, Operator, Watch, suits
 from saddlekit.options import DECLARATIONS
 
 _Reason = PETSc.KSP.ConvergedReason
-_MUMPS_FLOP_RATE, _OTHER_FLOP_RATE = 5e10, 5e9  # see `Backend.flop_rate`
+_OTHER_FLOP_RATE = 5e9  # see `Backend.flop_rate`
 
 
 class PetscBackend:
@@ -48,8 +49,8 @@ class PetscBackend:
         self.petsc_comm = self.comm.petsc
         self.prefix = f"{prefix}saddle_"
         self.single_factors, self.orderings = recipes.has_single_factors(), recipes.has("mumps")
-        self.cheap_pivoting = recipes.has("mumps")
-        self.flop_rate = _MUMPS_FLOP_RATE if recipes.has("mumps") else _OTHER_FLOP_RATE
+        self.cheap_pivoting, self.cholmod = recipes.has("mumps"), recipes.has("cholmod")
+        self.flop_rate = mumps.FLOP_RATE if recipes.has("mumps") else _OTHER_FLOP_RATE
         self._inverses: dict[str, KSPInverse] = {}
         self._first: PetscBackend | None = None  # holds the first rank's own factorisations
         self._krylov: dict[str, tuple[Any, bridge.Shell, bridge.Shell, Any]] = {}

@@ -12,7 +12,7 @@ from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.petsc.comm import PetscComm
 from saddlekit.linalg.petsc.matrix import from_mat, to_mat
-from saddlekit.linalg.seam import Inner, Inverse
+from saddlekit.linalg.seam import Inner, Inverse, negative_pivots
 from saddlekit.linalg.superlu import SuperLU
 
 
@@ -21,6 +21,7 @@ class OnFirstRank:
 
     def __init__(self, matrix: Matrix, factorise: Callable[[Matrix], Inverse]) -> None:
         comm, spread = matrix.comm, matrix.rows
+        self._comm = comm
         first = Layout(comm, 0 if comm.rank else spread.total)
         self._collect, self._return = comm.ghosts(spread, first.ids), comm.ghosts(first, spread.ids)
         wanted = PETSc.IS().createStride(first.size, comm=PETSc.COMM_SELF)
@@ -39,6 +40,10 @@ class OnFirstRank:
         if self._inverse:
             self._inverse(whole, solution, transpose)
         out[:] = self._return.fetch(solution)
+
+    def negative_pivots(self) -> int | None:
+        """See `Inverse`."""
+        return self._comm.mpi.bcast(negative_pivots(self._inverse))
 
 
 class GatheredLU:

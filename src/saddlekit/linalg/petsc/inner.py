@@ -10,19 +10,16 @@ import numpy as np
 from petsc4py import PETSc
 
 from saddlekit.errors import InputError, SetupError
+from saddlekit.linalg import mumps
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import RetryError, SingularError
 from saddlekit.linalg.matrix import Fingerprint, Matrix
 from saddlekit.linalg.petsc import bridge, database
 from saddlekit.linalg.petsc.matrix import read_mat, to_mat
 from saddlekit.linalg.petsc.recipes import FACTORISATIONS, Recipe
-from saddlekit.linalg.seam import Inner, Inverse
+from saddlekit.linalg.seam import Inner, Inverse, negative_pivots
 
 _Failed = PETSc.PC.FailedReason
-# MUMPS's INFOG(1), by what can be done about it.
-_MUMPS_SINGULAR = (-6, -10)
-_MUMPS_NO_MEMORY = (-5, -7, -13, -19)
-_MUMPS_NO_WORK_SPACE = (-8, -9, -17, -20)
 _RELIABLE = ("mumps", "cholmod")  # take any pattern, and report every failure at set-up
 _MOST_STORED = 1.5  # entries in a kept pattern, for each that the matrix has
 _ADJOINT_RTOL = 1e-8  # within which vᵀ(B u) and uᵀ(Bᵀ v) agree if Bᵀ is the transpose of B
@@ -153,6 +150,15 @@ class KSPInverse:
         if self.iterative:
             self.capped += self.ksp.getConvergedReason() == self.ksp.ConvergedReason.DIVERGED_MAX_IT
 
+    def negative_pivots(self) -> int | None:
+        """See `Inverse`. Of PETSc's packages only MUMPS is asked."""
+        pc = self.ksp.getPC()
+        if self.iterative or (pc.getType(), self._package()) != ("cholesky", "mumps"):
+            return negative_pivots(self.own)
+        factor = pc.getFactorMatrix()
+        counts_root = self.rows.comm.size == 1 or factor.getMumpsIcntl(13) > 0
+        return factor.getMumpsInfog(mumps.NEGATIVE_PIVOTS) if counts_root else None
+
     def _prepare_transpose(self) -> bool:
         """Whether the PC has an exact transpose: some have none, and some a wrong one.
 
@@ -200,7 +206,8 @@ class KSPInverse:
         return f"{self.ksp.getType()} with " * self.iterative + ", ".join(filter(None, words))
 
     def _needs_diagonal(self) -> bool:
-        return self.own is None and self._package() not in (*_RELIABLE, "umfpack")
+        needed = self.inner.full_diagonal or self._package() not in (*_RELIABLE, "umfpack")
+        return self.own is None and needed
 
     def _store_diagonal(self, mat: Any, matrix: Matrix) -> None:
         """Store zeros in the diagonal's gaps, at which SuperLU_DIST would end the process."""
@@ -236,11 +243,11 @@ class KSPInverse:
             if not comm.any(~np.isfinite(self._probe(pc.apply, seed=0)[1].array_r)):
                 return
         code = pc.getFactorMatrix().getMumpsInfog(1) if package == "mumps" else 0
-        if code in _MUMPS_NO_WORK_SPACE:
+        if code in mumps.NO_WORK_SPACE:
             raise self._failure(RetryError, "out of memory")
-        if code in _MUMPS_NO_MEMORY or comm.any(pc.getFailedReason() == _Failed.FACTOR_OUTMEMORY):
+        if code in mumps.NO_MEMORY or comm.any(pc.getFailedReason() == _Failed.FACTOR_OUTMEMORY):
             raise self._failure(SetupError, "out of memory")
-        if code and code not in _MUMPS_SINGULAR:
+        if code and code not in mumps.SINGULAR:
             raise self._failure(SetupError, f"MUMPS gave the error INFOG(1) = {code}")
         raise self._failure(SingularError, "the matrix is singular" if code else "a pivot was zero")
 

@@ -10,13 +10,12 @@ from typing import Any
 from petsc4py import PETSc
 
 from saddlekit.errors import InputError
+from saddlekit.linalg import mumps
 from saddlekit.linalg.petsc import bridge, database
 from saddlekit.linalg.seam import Inner
 
 Recipe = dict[str, Any]
 FACTORISATIONS = ("lu", "cholesky", "qr")
-_MUMPS_ORDERINGS = {"amd": 0, "amf": 2, "nd": 5, "qamd": 6, "auto": 7}
-_MUMPS_SLACK = (200, 2000)  # per cent of extra work space for delayed pivots, tried in turn
 _PACKAGES = ("mumps", "superlu_dist", "cholmod", "umfpack", "hypre")
 PACKAGE = "pc_factor_mat_solver_type"
 
@@ -91,7 +90,7 @@ def _factorisations(inner: Inner, ranks: int) -> list[Recipe]:
 
 def _of_package(package: str, inner: Inner) -> list[Recipe]:
     if package == "mumps":
-        return [_mumps(inner, slack) for slack in _MUMPS_SLACK]
+        return [_mumps(inner, slack) for slack in mumps.SLACKS]
     if package == "cholmod":
         # A simplicial factor is slower to make and much quicker to solve with, unless it is dense.
         switch = {"mat_cholmod_supernodal_switch": 250} if inner.many_solves else {}
@@ -110,14 +109,7 @@ def _factor(kind: str, package: str) -> Recipe:
 def _mumps(inner: Inner, slack: int) -> Recipe:
     """MUMPS, with `slack` per cent of extra work space for delayed pivots."""
     recipe = _factor("cholesky" if inner.symmetric else "lu", "mumps")
-    recipe["mat_mumps_icntl_7"] = _MUMPS_ORDERINGS[inner.ordering]
-    recipe["mat_mumps_icntl_14"] = slack
-    if inner.ordering != "nd" or not inner.pivot:  # pairing pivots ruins minimum-degree orders
-        recipe["mat_mumps_icntl_12"] = 1
-    if inner.equilibrated and inner.ordering != "nd":  # whose pairing of pivots needs its matching
-        recipe |= {"mat_mumps_icntl_8": 0} | ({"mat_mumps_icntl_6": 0} if inner.symmetric else {})
-    if not inner.pivot:
-        recipe |= {"mat_mumps_cntl_1": 0.0, "mat_mumps_icntl_6": 0, "mat_mumps_icntl_8": 0}
+    recipe |= {f"mat_mumps_{name}_{k}": v for (name, k), v in mumps.controls(inner, slack).items()}
     if inner.precision == "single":
         recipe["pc_precision"] = "single"
     return recipe

@@ -10,6 +10,7 @@ from importlib import import_module
 from saddlekit.planning.candidate import Strategy
 
 _NAMES = [
+    "unreduced",
     "corner",
     "elliptic",
     "bubbles",
