@@ -32,6 +32,7 @@ SUITES = {
     "against": (None, 1.0, [1, 2]),
     "fallback": (None, 1.0, [1]),
     "sequence": (None, 1.0, [1, 2]),
+    "inertia": (None, 1.0, [1, 2]),
     "scaling": (["stokes3d", "darcy3d", "tied3d"], 1.0, [1]),
     "iterative": (list(suites.HARD), 1.0, [1, 2]),
     "ranks": (None, 1.0, [1, 2, 4, 8]),
@@ -68,7 +69,7 @@ def arguments() -> argparse.Namespace:
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
     known = list(parser.get_default("families"))
-    known += [] if suite in ("wide", "unseen", "sequence", "iterative") else gallery.FAMILIES
+    known += [] if suite in ("wide", "unseen", "sequence", "inertia", "iterative") else gallery.FAMILIES
     known += wide.KINDS if suite in ("scaling", "ranks") else []
     known = list(dict.fromkeys(known))
     if unknown := set(args.families) - set(known):

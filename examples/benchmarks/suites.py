@@ -71,6 +71,8 @@ def sizes(suite: str) -> dict[str, int]:
         return {name: size for name, (_, size) in TRACES.items()} | {
             family: SIZES[family] // 8 for family in DRIFTS
         }
+    if suite == "inertia":
+        return {"barrier_cont": 60_000}
     if suite == "candidates":
         return SIZES | wide_suite.SIZES
     return wide_suite.SIZES if suite == "wide" else SIZES
@@ -93,8 +95,13 @@ def _likely_first(orders: dict[str, list[str]], key: str, family: str) -> list[s
     return [name for name in dict.fromkeys(names) if name in PEERS]
 
 
-def _against_peers(args: Namespace, cases: dict[str, list[Case]]) -> Iterator[Row]:
-    """Race saddlekit and the recipes, and record the order in which those finished."""
+def _against_peers(
+    args: Namespace, cases: dict[str, list[Case]], flags: str = "", prefix: str = ""
+) -> Iterator[Row]:
+    """Race saddlekit with `flags` and the recipes whose names begin with `prefix`.
+
+    Record the order in which those finished.
+    """
     record = args.out / "order.json"
     orders: dict[str, list[str]] = {}
     for file in (RESULTS / record.name, record):
@@ -103,13 +110,13 @@ def _against_peers(args: Namespace, cases: dict[str, list[Case]]) -> Iterator[Ro
         with _worker("petsc", ranks) as worker:
             for family, series in cases.items():
                 key, paths = f"{family} {args.suite} {ranks}", [one.path for one in series]
-                order = _likely_first(orders, key, family)[: args.top]
-                runs = race_peers(worker, paths, order, args)
+                order = [n for n in _likely_first(orders, key, family) if n.startswith(prefix)]
+                runs = race_peers(worker, paths, order[: args.top], args)
                 finishers = [name for name in runs if runs[name].status == "ok"]
                 finishers.sort(key=lambda name: runs[name].score)
                 orders[key] = list(dict.fromkeys(finishers + orders.get(key, [])))
                 record.write_text(json.dumps(orders, indent=1) + "\n")
-                attempt = partial(worker.run, "saddlekit", paths, args.timeout)
+                attempt = partial(worker.run, f"saddlekit{flags}", paths, args.timeout)
                 (runs["saddlekit"],) = best_of(args.repeats, attempt)
                 yield Row(family, series[0].unknowns, ranks, runs, series[0].description)
 
@@ -176,6 +183,12 @@ def sequence(args: Namespace) -> Iterator[Row]:
             drift = enumerate(values)
             cases[family] = [case(family, size, args.seed, k, **{name: v}) for k, v in drift]
     return _against_peers(args, cases)
+
+
+def inertia(args: Namespace) -> Iterator[Row]:
+    """An interior-point run with the inertia at every step, against MUMPS's LDLᵀ recipes."""
+    cases = {family: trace(family, _size(family, args), args.seed) for family in args.families}
+    return _against_peers(args, cases, " -saddle_inertia true", "ldlt")
 
 
 def fallback(args: Namespace) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """TAO's interior-point method on a quadratic program. Only the options name its linear solver:
 
 tao_pdipm.py 600 -ksp_type python -ksp_python_type saddlekit.petsc.KSP -ksp_rtol 1e-10
-tao_pdipm.py 600 -ksp_type preonly -pc_type lu -pc_factor_mat_solver_type mumps -mat_mumps_icntl_14 200
+tao_pdipm.py 600 -pc_type lu -pc_factor_mat_solver_type mumps -mat_mumps_icntl_14 200
 """
 
 import sys

@@ -283,7 +283,7 @@ def test_error_if_not_converged(petsc_options, system):
 @pytest.mark.parametrize("options", [KSP, pc_options("AugmentedPC")], ids=["ksp", "pc"])
 @pytest.mark.parametrize("ending", ["destroyed", "dropped"])
 def test_nothing_is_left_after_many_rounds(petsc_options, system, options, ending):
-    petsc_options(options)
+    petsc_options(f"{options} -saddle_gather false")
     K, b = system
     inner = []
     gc.disable()  # the memory must come back without the cycle collector

@@ -178,9 +178,7 @@ def _pass(probes: Probes, block: _Block, rates: tuple[float, float], exchanges: 
 
 
 def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> Cost:
-    heavy = fill.flops / probes.backend.flop_rate > _HEAVY * probes.nnz
-    alone = suits_one_rank(block.entries, block.definite, heavy)
-    ranks, entries = 1 if alone else probes.ranks, block.share * fill.entries
+    ranks, entries = probes.ranks, block.share * fill.entries
     arithmetic = block.share**1.5 * fill.flops / probes.backend.flop_rate
     assembly = _FACTOR * entries
     if probes.backend.cheap_pivoting and (node.lu or not probes.system.symmetric):
@@ -197,4 +195,6 @@ def _factorisation(probes: Probes, node: Direct, block: _Block, fill: Fill) -> C
     latency = _SOLVE_MESSAGES * _MESSAGE * math.log2(ranks)
     setup += _ANALYSIS_SOLVES * latency * (ranks > 2)
     latency += _SOLVE_ROW * block.rows * (ranks > 1)
+    if block.definite and ranks > 1 and suits_one_rank(block.entries, True, heavy=True):
+        latency = 2 * _MESSAGE * math.log2(ranks)  # to the first rank and back
     return Cost(setup, _SOLVE * entries / ranks**0.5 + latency)

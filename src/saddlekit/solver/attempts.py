@@ -65,6 +65,10 @@ def try_plans(sequence: FallbackSequence, iteration: Iteration) -> Outcome:
         if outcome.reason.converged:
             kept = min(kept or outcome, outcome, key=lambda o: (o.suspect, o.best.worst))
         sequence.abandon(outcome.detail or f"{_shortfall(outcome)} by step {iteration.steps}")
+        # Where the sturdiest factors meet the residual and miss the error, an iteration will too.
+        if active is direct and active.plan.final and test.verdict(outcome.best):
+            sequence.rewind()
+            return _last_resort(sequence, iteration, kept or outcome, direct)
         try:
             active = sequence.set_up()
         except SetupError:

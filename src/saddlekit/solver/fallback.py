@@ -83,7 +83,7 @@ class FallbackSequence:
         self.inertia: Inertia | None = None  # once it is known
         self._character: tuple[object, ...] | None = None  # of the K that came to be factorised
         self._smin: Estimate | None = None
-        self._rewind()
+        self.rewind()
 
     def inherit(self, earlier: FallbackSequence, keep: bool) -> None:
         """Start from the plan of an earlier K, and from its set-up if `keep` or if that pays."""
@@ -124,7 +124,7 @@ class FallbackSequence:
             started = time.perf_counter()
             with self.backend.event("SetUp"), np.errstate(all="ignore"):
                 if (plan := next(self._plans, None)) is None:
-                    self._rewind()
+                    self.rewind()
                     raise SetupError("; then ".join(dict.fromkeys(causes)) or "no method is left")
                 try:
                     self.active = self._built(plan)
@@ -142,6 +142,11 @@ class FallbackSequence:
         stale = " as set up for an earlier K" * (active.system is not self.system)
         self.abandoned.append(f"{active.name}{stale}: {why}")
         self.active = None
+
+    def rewind(self) -> None:
+        """Start again from the first plan."""
+        self.active, self.abandoned = None, []
+        self._plans = self.planner.plans()
 
     def stagnation_test(self) -> stagnation.StagnationTest:
         """When to give the active plan up."""
@@ -178,10 +183,6 @@ class FallbackSequence:
     def is_cheap_to_factorise(self) -> bool:
         """Whether a factorisation of K is predicted to take a few seconds at most."""
         return cost.factor_seconds(self.probes) < CHEAP_SECONDS
-
-    def _rewind(self) -> None:
-        self.active, self.abandoned = None, []
-        self._plans = self.planner.plans()
 
     def _following(self) -> Plan | None:
         """The plan after the active one, which stays in the sequence."""
