@@ -36,11 +36,15 @@ def load(name: str) -> Program:
     low[low < -INFINITE], high[high > INFINITE] = -np.inf, np.inf
     m = low.size - q.size  # the last rows are the bounds
     loose = low[:m] != high[:m]
-    slacks = sp.eye_array(m, format="csc")[:, loose]
+    # A slack gets a lower bound where it can, since pdipm fails on a mix of one-sided ones.
+    signs = np.where(np.isinf(low[:m]), -1.0, 1.0)
+    slacks = sp.diags_array(signs, format="csc")[:, loose]
+    limits = np.sort([signs * low[:m], signs * high[:m]], axis=0)[:, loose]
     return Program(
         sp.block_diag([data["P"], sp.csr_array((slacks.shape[1],) * 2)], "csr", float),
         np.r_[q, np.zeros(slacks.shape[1])],
         sp.hstack([sp.csr_array(data["A"])[:m], -slacks], "csr", float),
         np.where(loose, 0, low[:m]),
-        *(np.r_[bound[m:], bound[:m][loose]] for bound in (low, high)),
+        np.r_[low[m:], limits[0]],
+        np.r_[high[m:], limits[1]],
     )

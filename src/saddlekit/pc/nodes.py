@@ -184,6 +184,11 @@ def factorises(tree: Node) -> bool:
     return any(isinstance(node, Direct | NullSpace) for node in tree.walk())
 
 
+def is_nested(tree: Node) -> bool:
+    """Whether the tree leaves a smaller system to a solver with plans of its own."""
+    return getattr(tree, "schur", None) == "condensed"
+
+
 def iterates_inside(tree: Node) -> bool:
     """Whether applying the tree runs an iteration."""
     own = getattr(tree, "schur", None) in ("exact", "condensed") or isinstance(tree, NullSpace)

@@ -16,7 +16,7 @@ from saddlekit.options import AUTO, Options
 from saddlekit.pc.build import build
 from saddlekit.pc.context import Context, Nested, Preconditioner, Progress, Record, Transposable
 from saddlekit.pc.direct import factorised
-from saddlekit.pc.nodes import Direct, iterates_inside
+from saddlekit.pc.nodes import Direct, is_nested, iterates_inside
 from saddlekit.planning import cost, stagnation
 from saddlekit.planning.defaults import Needs, ordered, tuned
 from saddlekit.planning.planner import Plan, Planner
@@ -151,7 +151,8 @@ class FallbackSequence:
     def stagnation_test(self) -> stagnation.StagnationTest:
         """When to give the active plan up."""
         active = self.set_up()
-        if iterates_inside(active.plan.tree):  # which must hand control back in time to be judged
+        # An inner iteration must hand control back in time to be judged, unless it judges itself.
+        if iterates_inside(active.plan.tree) and not is_nested(active.plan.tree):
             allowed = stagnation.allowance(active.plan, self._following)
             active.progress.limit = max(_LEAST_INNER, allowed)
         if active.lagged:
@@ -246,7 +247,7 @@ class FallbackSequence:
         """Whether K has changed so little that the last set-up may beat a new one."""
         if self.planner.needs.fixed or not self.options.lag or old.outdated:
             return False
-        if old.plan.options.get("schur") == "condensed":  # whose own solver decides
+        if is_nested(old.plan.tree):  # whose own solver decides
             return False
         if old.fresh_steps is None or stagnation.renewal_steps(old.plan) < _WORTH_LAGGING:
             return False

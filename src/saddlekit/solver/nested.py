@@ -9,6 +9,7 @@ from saddlekit.errors import ConvergenceError
 from saddlekit.linalg.comm import Array
 from saddlekit.options import Options
 from saddlekit.pc.context import Context, Transposable
+from saddlekit.pc.nodes import iterates_inside
 from saddlekit.system.source import Source
 
 if TYPE_CHECKING:
@@ -20,7 +21,8 @@ _INHERITED = ("precision", "ordering", "aggregate", "factorise", "gather", "memo
 def nested_inverse(engine: Engine, context: Context, source: Source) -> Transposable:
     """Set `engine` up for `source`. It solves to the tolerance that is asked for at the time.
 
-    In PC mode it applies its preconditioner once instead, which is a fixed linear operator.
+    In PC mode it applies its preconditioner once instead, which is a fixed linear operator. So it
+    does with exact factors, which the outer iteration refines.
     """
     options, progress = context.options, context.progress
     inherited = {name: getattr(options, name) for name in _INHERITED}
@@ -28,9 +30,9 @@ def nested_inverse(engine: Engine, context: Context, source: Source) -> Transpos
     engine.load(source)
     if engine.pc_mode:
         engine.as_preconditioner()
-    lines = engine.describe(engine.set_up())
+    lines = engine.describe(active := engine.set_up())
     context.record.choose("condensed system", "\n  ".join([f"{source.blocks.nnz} entries", *lines]))
-    if engine.pc_mode:
+    if engine.pc_mode or (active.pc.exact and not iterates_inside(active.plan.tree)):
         return engine.precondition
 
     def solve(b: Array, out: Array, transpose: bool = False) -> None:

@@ -18,6 +18,7 @@ from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.seam import Operator
 from saddlekit.pc.context import Context, Preconditioner, Transposable, transposable, transposed_if
 from saddlekit.pc.inner import Scaled
+from saddlekit.system.arrange import with_split
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.fields import Field
 from saddlekit.system.pendants import find_pendants
@@ -37,7 +38,8 @@ def condensed(context: Context) -> Preconditioner:
     K = system.blocks.scaled_rows(1 / factors).K
     if not K.comm.any(find_pendants(K)):
         raise SetupError("too few unknowns lie inside cells, and none hangs on one other unknown")
-    inverse = _without_pendants(context, K, _ROUNDS)
+    is_y = np.arange(K.rows.size) >= system.blocks.H.rows.size
+    inverse = _without_pendants(context, K, is_y, _ROUNDS)
     return Preconditioner(Scaled(inverse, 1 / factors, np.ones(factors.size)), exact=True)
 
 
@@ -59,17 +61,20 @@ def _without_clusters(context: Context, labels: Array) -> Transposable:
     return _elimination(inner, kept, D, [H_ei, A_i], [H_ie, B_i], solve)
 
 
-def _without_pendants(context: Context, K: Matrix, rounds: int) -> Transposable:
+def _without_pendants(context: Context, K: Matrix, is_y: Array, rounds: int) -> Transposable:
     """A slack hangs on its constraint once its bound's multiplier is gone, hence the `rounds`."""
     if not rounds or not K.comm.any(pendant := find_pendants(K)):
         assert context.nested is not None
-        return context.nested(context, Source(Blocks.unsplit(K), None))
+        source = Source(Blocks.unsplit(K), None)
+        if context.system.source.split == "given":  # one that was found is easier to find now
+            source = with_split(source, np.flatnonzero(~is_y), np.flatnonzero(is_y), "condensation")
+        return context.nested(context, source)
     inner, kept = np.flatnonzero(pendant), np.flatnonzero(~pendant)
     i, e = parts = [(rows, Layout(K.comm, rows.size)) for rows in (inner, kept)]
     (beside,), (below, rest) = K.select(*i, [e]), K.select(*e, parts)
     D = Matrix.from_diagonal(1 / K.diagonal[inner], i[1])
     change = below.apply(D.diagonal * beside.apply(np.ones(kept.size)))
-    solve = _without_pendants(context, rest.plus_diagonal(-change), rounds - 1)
+    solve = _without_pendants(context, rest.plus_diagonal(-change), is_y[kept], rounds - 1)
     return _elimination(inner, kept, D, [below], [beside], solve)
 
 
