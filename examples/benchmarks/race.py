@@ -69,7 +69,8 @@ def arguments() -> argparse.Namespace:
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
     known = list(parser.get_default("families"))
-    known += [] if suite in ("wide", "unseen", "sequence", "inertia", "iterative") else gallery.FAMILIES
+    closed = "wide", "unseen", "sequence", "inertia", "iterative"
+    known += [] if suite in closed else gallery.FAMILIES
     known += wide.KINDS if suite in ("scaling", "ranks") else []
     known = list(dict.fromkeys(known))
     if unknown := set(args.families) - set(known):
