@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from recipes import USUAL
@@ -119,12 +120,13 @@ def best_of(repeats: int, *attempts: Callable[[], Run]) -> list[Run]:
 
 
 def race_peers(
-    worker: Worker, paths: list[str], order: list[str], args: Namespace
+    worker: Worker, paths: list[str], order: list[str], args: Namespace, ours: Callable[[], Run]
 ) -> dict[str, Run]:
-    """Run each peer once, then repeat those that came within ``args.margin`` of the quickest.
+    """Run each peer once. Those within ``args.margin`` of the quickest then take turns with ours.
 
     A peer is stopped at the margin times the best peer's time so far, so the order affects what
-    the race costs and not who wins it. saddlekit's time plays no part.
+    the race costs and not who wins it. saddlekit's time plays no part. The first runs only pick
+    the contenders, since the machine's speed may have changed by the time that saddlekit runs.
     """
     runs: dict[str, Run] = {}
 
@@ -136,7 +138,14 @@ def race_peers(
     for name in order:
         if name not in runs:
             runs[name] = worker.run(name, paths, limit())
-    for _ in range(args.repeats - 1):
-        for name in [name for name, run in runs.items() if run.score <= limit()]:
-            runs[name] = min(runs[name], worker.run(name, paths, limit()), key=lambda r: r.score)
-    return runs
+    contenders = [name for name, run in runs.items() if run.score <= limit()]
+    attempts = [partial(worker.run, name, paths, args.timeout) for name in contenders]
+    final = dict(
+        zip([*contenders, "saddlekit"], best_of(args.repeats, *attempts, ours), strict=True)
+    )
+    # An outsider's one run must not win for having met a quicker spell.
+    best = min((final[name].score for name in contenders), default=0.0)
+    outsiders = {n: run for n, run in runs.items() if n not in final and run.score < best}
+    for name in outsiders:
+        final[name] = worker.run(name, paths, args.timeout)
+    return runs | final

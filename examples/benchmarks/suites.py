@@ -111,13 +111,12 @@ def _against_peers(
             for family, series in cases.items():
                 key, paths = f"{family} {args.suite} {ranks}", [one.path for one in series]
                 order = [n for n in _likely_first(orders, key, family) if n.startswith(prefix)]
-                runs = race_peers(worker, paths, order[: args.top], args)
-                finishers = [name for name in runs if runs[name].status == "ok"]
+                ours = partial(worker.run, f"saddlekit{flags}", paths, args.timeout)
+                runs = race_peers(worker, paths, order[: args.top], args, ours)
+                finishers = [name for name in runs if name in PEERS and runs[name].status == "ok"]
                 finishers.sort(key=lambda name: runs[name].score)
                 orders[key] = list(dict.fromkeys(finishers + orders.get(key, [])))
                 record.write_text(json.dumps(orders, indent=1) + "\n")
-                attempt = partial(worker.run, f"saddlekit{flags}", paths, args.timeout)
-                (runs["saddlekit"],) = best_of(args.repeats, attempt)
                 yield Row(family, series[0].unknowns, ranks, runs, series[0].description)
 
 

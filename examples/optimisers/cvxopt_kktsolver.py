@@ -1,4 +1,4 @@
-"""cvxopt's interior-point method, with its own KKT solver and then with saddlekit as ``kktsolver``.
+"""cvxopt's interior-point method, with saddlekit as its ``kktsolver`` and then with its own.
 
 usage: cvxopt_kktsolver.py [UNKNOWNS | FILE.mat] [scipy | petsc]
 """
@@ -54,7 +54,7 @@ G, h = sp.vstack([-I, I], "csr")[np.isfinite(h)], h[np.isfinite(h)]
 operands = sparse(P), cvxopt.matrix(q), sparse(G), cvxopt.matrix(h), sparse(A), cvxopt.matrix(b)
 saddlekit.solve([[1.0]], [[1.0]], [1.0], backend=backend)  # loads the compiled kernels
 
-for label, kktsolver in (("own", None), ("saddlekit", KKTSolver(P, A, G, backend=backend))):
+for label, kktsolver in (("saddlekit", KKTSolver(P, A, G, backend=backend)), ("own", None)):
     started = time.perf_counter()
     try:
         found = cvxopt.solvers.qp(*operands, kktsolver=kktsolver, options={"show_progress": False})

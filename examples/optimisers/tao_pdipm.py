@@ -11,6 +11,8 @@ import numpy as np
 import petsc4py
 import programs
 
+import saddlekit
+
 petsc4py.init(sys.argv)
 from petsc4py import PETSc  # noqa: E402
 
@@ -50,6 +52,7 @@ tao.setTolerances(gatol=1e-6, grtol=0, gttol=0)
 tao.setConstraintTolerances(catol=1e-6)
 tao.setFromOptions()
 
+saddlekit.solve([[1.0]], [[1.0]], [1.0], backend="petsc")  # loads the compiled kernels
 started = time.perf_counter()
 tao.solve()
 seconds, value = time.perf_counter() - started, objective(tao, tao.getSolution(), q.duplicate())

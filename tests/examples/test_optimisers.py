@@ -12,7 +12,7 @@ MUMPS = "-ksp_type preonly -pc_type lu -pc_factor_mat_solver_type mumps -mat_mum
 
 
 def assert_same_run(output):
-    (own, own_steps), (ours, steps) = re.findall(r"objective (\S+) iterations (\d+)", output)
+    (ours, steps), (own, own_steps) = re.findall(r"objective (\S+) iterations (\d+)", output)
     assert float(ours) == pytest.approx(float(own), rel=1e-7)
     assert 3 < int(steps) <= 1.1 * int(own_steps)
 
@@ -27,6 +27,6 @@ def test_cvxopt(launch):
 @pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_tao(launch, ranks):
     command = [sys.executable, EXAMPLES / "tao_pdipm.py", 900]
-    output = "".join(launch(command + options.split(), ranks).stdout for options in (MUMPS, PLUGIN))
+    output = "".join(launch(command + options.split(), ranks).stdout for options in (PLUGIN, MUMPS))
     assert output.count("reason 3") == 2 and "SNES" not in output
     assert_same_run(output)

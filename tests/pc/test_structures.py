@@ -8,7 +8,7 @@ import saddlekit
 from saddlekit import gallery
 from support import disguises as d
 from support import elements
-from support.routes import BACKENDS, mat, plugin, share, through, vec, whole
+from support.routes import BACKENDS, mat, plugin, run, share, through, vec, whole
 
 on_ranks = pytest.mark.parallel([1, 2])
 on_both = pytest.mark.parametrize("route", BACKENDS)
@@ -191,3 +191,29 @@ def test_a_rotating_flow_keeps_its_components_together(route):
     spin = sp.kron(sp.eye_array(p.f.size // 2), [[0, 1.0], [-1.0, 0]])
     result = solved(route, sp.csr_array(p.H + 0.3 * spin), p.A, factorise=False)
     assert "ILU(0) of all components" in result.summary() and result.iterations < 250
+
+
+@pytest.mark.petsc
+@pytest.mark.parallel([2, 3])
+@pytest.mark.parametrize(("size", "gather"), [(1000, True), (1000, False), (9000, True)])
+def test_only_a_small_matrix_is_factorised_on_one_rank(size, gather):
+    p = gallery.build("stokes2d", size)
+    case = d.posed(p.H, p.A)
+    z, result, *_ = run("api", case.K, case.b, method="direct", gather=gather)
+    assert case.error(z) < 1e-8
+    assert ("on one rank" in result.summary()) == (gather and case.K.nnz <= 200_000)
+
+
+def test_the_fill_of_many_tied_bodies_is_that_of_the_whole():
+    """A cube is cut into 64, which multipliers join along all their faces."""
+    side, I = 6, sp.eye_array
+    line = d.laplacian(side)
+    body = sp.kronsum(sp.kronsum(line, line), line)
+    nodes = np.arange(64 * side**3).reshape(4, 4, 4, side, side, side).transpose(0, 3, 1, 4, 2, 5)
+    nodes, every = nodes.reshape((4 * side,) * 3), I(nodes.size, format="csr")
+    faces = [np.moveaxis(nodes, axis, 0) for axis in range(3)]
+    jumps = [every[f[side - 1 : -1 : side].ravel()] - every[f[side::side].ravel()] for f in faces]
+    H, A = sp.kron(I(64), body, "csr"), sp.vstack(jumps, "csr")
+    cut = saddlekit.diagnose(H, A, C=1e-8 * I(A.shape[0]), factorise=False)
+    whole = saddlekit.diagnose(sp.csr_array(H + A.T @ A), factorise=False)
+    assert cut.factor_seconds > whole.factor_seconds / 2

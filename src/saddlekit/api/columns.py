@@ -1,13 +1,43 @@
-"""One report on the solves for the columns of a right-hand side."""
+"""The solves for the columns of a right-hand side, and one report on them."""
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from saddlekit.errors import ConvergenceError
+from saddlekit.linalg.comm import Array
+from saddlekit.linalg.kernels import BATCH
 from saddlekit.result import Reason, Result
+from saddlekit.solver import batch, driver
+from saddlekit.solver.engine import Engine
+from saddlekit.solver.iteration import HeadStart, Monitor
+
+
+def solve_each(
+    engine: Engine, columns: Array, guesses: Array | None, monitor: Monitor | None
+) -> list[Result]:
+    """The result for each right-hand side, converged or not. Most are solved in batches."""
+    results: list[Result] = []
+    starts: list[HeadStart] = []
+    may_batch = guesses is None and engine.options.correction == "none"  # which changes K
+    for j, b in enumerate(columns):
+        started, enough = time.perf_counter(), len(columns) - j >= batch.FEWEST
+        if may_batch and enough and not starts and batch.suits_batches(engine.sequence):
+            starts = driver.head_starts(engine.sequence, engine.options, columns[j : j + BATCH])
+        shared, guess = time.perf_counter() - started, None if guesses is None else guesses[j]
+        pc, start = engine.set_up().pc, starts.pop(0) if starts else None
+        try:
+            results.append(engine.solve(b, guess, monitor, start=start))
+        except ConvergenceError as error:
+            results.append(error.result)
+        results[-1].solve_time += shared
+        if engine.active is None or engine.active.pc is not pc:  # they spoke of another plan
+            starts = []
+    return results
 
 
 def merged(columns: list[Result]) -> Result:

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from saddlekit.api.columns import merged
+from saddlekit.api.columns import merged, solve_each
 from saddlekit.api.operands import HINTS, Reader
 from saddlekit.errors import ConvergenceError, InputError, SaddleError
 from saddlekit.linalg.comm import Array, Comm, Layout
@@ -126,7 +126,7 @@ class Solver:
             b = self._right_hand_sides(f, g, count)
             if guess is not None:
                 guess = self._vectors(guess, engine.system.layout, "guess", count)
-            results = engine.solve_each(b, guess, _collective(engine.system.comm, monitor))
+            results = solve_each(engine, b, guess, _collective(engine.system.comm, monitor))
             result = merged(results) if count > 1 else results[0]
             self._reader.collect_garbage()
             if not result.converged:

@@ -36,9 +36,8 @@ def predict_fill(blocks: Blocks, mesh_in_h: bool) -> Fill:
     if mesh_in_h and blocks.m and 2 * comm.count(not is_spanned) > comm.size:
         return predict_fill(blocks, mesh_in_h=False)
     long = comm.count(blocks.H.long_rows()) + comm.count(blocks.A.long_rows())
-    width = (
-        comm.sum(own_width) / comm.size ** (1 / 3) * total / max(graph.rows.total, 1)
-    )  # as if in cubes
+    widths = comm.sum(own_width)
+    width = widths / comm.size ** (1 / 3) * total / max(graph.rows.total, 1)  # as if in cubes
     entries = 2 * blocks.nnz + total * (2 * np.log2(total + 1) + long) + 6 * width**2
     flops = 200 * entries + 10 * width**3
     return Fill(float(min(entries, total**2 / 2)), float(min(flops, total**3 / 3)))

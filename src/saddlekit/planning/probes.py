@@ -28,6 +28,7 @@ _CONTROLS = 1, 4.5  # the ratio of unknowns to constraints in optimal control
 _SLENDER = 0.16  # the row sums of diag(H)⁻¹ H for each node of a face; a clamped cube has 0.25
 _CONTRAST = 1e3  # the range of diag(H) from which multigrid takes markedly more steps
 _WALLS = 0.12  # the mean row sum of diag(H)⁻¹ H from which H acts partly like a mass matrix
+_MASS_DAMPING = 0.5  # and from which nothing but a mass term explains it
 _FLAT = 4  # the aspect ratio from which a cell counts as flat
 _SKEW = 3  # a row sum over that of the symmetric part, from which it is mostly skew
 _SAMPLE = 24  # rows of A on each rank
@@ -150,7 +151,14 @@ class Probes:
         u = weights * self.H.rows.noise(15)
         plain, flipped = weights * self.H.apply(u), weights * self.H.apply_transpose(u)
         skewness = self.comm.norm(plain - flipped) / self.comm.norm(plain + flipped)
-        return skewness / max(self.h_damping, self.n**-0.5)
+        damping = self.h_damping
+        if not self.h_elliptic and damping < _MASS_DAMPING:
+            # In a hierarchical basis, such as one with bubbles, ones are not the smoothest vector.
+            symmetric = lambda v: (self.H.apply(v) + self.H.apply_transpose(v)) / 2
+            start = self.H.diagonal * (self.H.lengths > 1)
+            *_, ritz = lanczos(self.comm, symmetric, lambda v: v * weights**2, start, 6)
+            damping = min(damping, float(ritz.values[0]))
+        return skewness / max(damping, self.n**-0.5)
 
     @cached_property
     def h_lowest(self) -> float:

@@ -13,13 +13,12 @@ import numpy as np
 
 from saddlekit.errors import ConvergenceError, InputError, SetupError
 from saddlekit.linalg.comm import Array
-from saddlekit.linalg.kernels import BATCH
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, DECLARATIONS, Options
 from saddlekit.pc.context import Nested
 from saddlekit.planning.defaults import Needs
 from saddlekit.result import Inertia, Reason, Result
-from saddlekit.solver import batch, driver, report
+from saddlekit.solver import driver, report
 from saddlekit.solver.consistency import Contradiction
 from saddlekit.solver.fallback import Active, FallbackSequence
 from saddlekit.solver.inertia import Undetermined, inertia
@@ -157,26 +156,6 @@ class Engine:
         if not result.converged:
             raise ConvergenceError(result)
         return result
-
-    def solve_each(
-        self, columns: Array, guesses: Array | None = None, monitor: Monitor | None = None
-    ) -> list[Result]:
-        """The result for each right-hand side, converged or not. Most are solved in batches."""
-        results: list[Result] = []
-        starts: list[HeadStart] = []
-        for j, b in enumerate(columns):
-            started, batchable = time.perf_counter(), len(columns) - j >= batch.FEWEST
-            batchable &= self.options.correction == "none"  # or K could change within a batch
-            if batchable and not starts and guesses is None and batch.suits_batches(self.sequence):
-                starts = driver.head_starts(self.sequence, self.options, columns[j : j + BATCH])
-            shared, guess = time.perf_counter() - started, None if guesses is None else guesses[j]
-            start = starts.pop(0) if starts else None
-            try:
-                results.append(self.solve(b, guess, monitor, start=start))
-            except ConvergenceError as error:
-                results.append(error.result)
-            results[-1].solve_time += shared
-        return results
 
     def contradiction(self, b: Array, search: bool = False) -> Contradiction | None:
         """Why `b` has no solution, if known null vectors or, with `search`, new factors tell."""

@@ -1,6 +1,7 @@
 """Static condensation: eliminate some unknowns exactly, and solve for the rest.
 
 They are those inside cells, or an optimiser's slacks and multipliers of bounds.
+
 What is left is a smaller saddle-point system, which gets a plan of its own. For the MINI element
 it is the stabilised P1–P1 system (Pierre, Comput. Methods Appl. Mech. Engrg. 68, 1988).
 """
