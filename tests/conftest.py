@@ -57,6 +57,9 @@ def pytest_collection_modifyitems(config, items):
     """Keep the tests meant for this job's size, so that mpi-pytest never launches a job."""
     config.hook.pytest_deselected(items=[i for i in items if RANKS not in rank_counts(i)])
     items[:] = [i for i in items if RANKS in rank_counts(i)]
+    for item in items:  # so that `-k petsc` finds the tests whose fixtures may need it
+        if {"PETSc", "launch"} & set(item.fixturenames):
+            item.extra_keyword_matches.add("petsc")
 
 
 def pytest_sessionfinish(session):

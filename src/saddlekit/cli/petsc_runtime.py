@@ -69,8 +69,10 @@ class PetscRuntime(Runtime):
         K = PETSc.Mat().create()
         K.setSizes(size)
         K.setType("aij")
-        K.setPreallocationCOO(rows.astype(PETSc.IntType), columns.astype(PETSc.IntType))
-        K.setValuesCOO(values)
+        K.setUp()
+        rows, columns = (ids.astype(PETSc.IntType)[:, None] for ids in (rows, columns))
+        K.setValuesRCV(rows, columns, values[:, None])
+        K.assemble()
         return K
 
     def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
