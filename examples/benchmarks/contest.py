@@ -1,7 +1,5 @@
 """The rules of a race, and the handle on the worker process that runs it."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal

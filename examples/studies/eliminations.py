@@ -1,7 +1,5 @@
 """Schur against null space against direct: which condition number does each inherit?"""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Does the floor of the work curve stay wide at 100 unknowns, and for the triangular form?"""
 
-from __future__ import annotations
-
 import numpy as np
 from presenting import panels, save, table
 from sweep import GRID, Sweep, best_single, floor, median_and_worst, systems

@@ -3,8 +3,6 @@
 It runs on PETSc if petsc4py is installed. Each time is the least processor time of five.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from importlib.util import find_spec

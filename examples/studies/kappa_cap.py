@@ -1,7 +1,5 @@
 """What does the cap κ(H_γ) <= c κ(H) cost in work and buy in digits? Is it needed?"""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How many Lanczos steps bring the rule's worst score within a tenth of that with exact s_min?"""
 
-from __future__ import annotations
-
 import numpy as np
 from presenting import panels, save, table
 from sweep import Sweep, median_and_worst, rule, systems

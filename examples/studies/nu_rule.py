@@ -1,7 +1,5 @@
 """The ν-target rule on 24 systems of 12 unknowns: the work of each target, and the digits lost."""
 
-from __future__ import annotations
-
 import numpy as np
 from eliminations import error
 from presenting import panels, save, table

@@ -1,7 +1,5 @@
 """The exact solution of a system of doubles, against which errors are measured."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

@@ -5,8 +5,6 @@ scipy's and has no refinement: MINRES to 1e-14 on the augmented matrix for the d
 full GMRES to 1e-10 on the original K for the triangular one.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import Any

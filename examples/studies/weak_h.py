@@ -1,7 +1,5 @@
 """Does the rule fail when H is weak outside range(Aᵀ), and does `auto` then go elsewhere?"""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

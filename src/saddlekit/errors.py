@@ -1,7 +1,5 @@
 """The exceptions. Under MPI each one is raised on every rank together."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:

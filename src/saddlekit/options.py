@@ -4,8 +4,6 @@ The Python keyword, PETSc key, command-line flag, help text and reference row of
 derive from its field in `Options`.
 """
 
-from __future__ import annotations
-
 import difflib
 import math
 import numbers
@@ -54,7 +52,7 @@ class Declaration:
         word = text.strip().lower()
         try:
             value = _TRUTH[word] if self.kind is bool else self.kind(word)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             value = AUTO if word == AUTO else text
         return self.check(value)
 

@@ -1,7 +1,5 @@
 """What a solve reports."""
 
-from __future__ import annotations
-
 import enum
 import math
 from dataclasses import dataclass, field

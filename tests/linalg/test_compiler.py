@@ -6,7 +6,6 @@ import pytest
 
 # One small kernel stands for all: the package's own would take many seconds to compile.
 PROGRAM = """
-from __future__ import annotations
 import os
 import numpy as np
 from saddlekit.linalg import compiler

@@ -1,7 +1,5 @@
 """Reading one numpy or scipy operand, and giving vectors back in the same kind."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The solves for the columns of a right-hand side, and one report on them."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import Any

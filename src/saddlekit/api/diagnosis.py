@@ -1,7 +1,5 @@
 """`diagnose`: what a system is and what is wrong with it, without solving it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """One call for one answer."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

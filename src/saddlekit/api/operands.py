@@ -1,7 +1,5 @@
 """Putting operands together into a `Source`."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace

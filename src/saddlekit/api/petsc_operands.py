@@ -1,7 +1,5 @@
 """Reading PETSc operands, and finding the split where PETSc programs keep it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -240,7 +238,7 @@ class _Applied:
 def leaves(M: Any) -> list[Any]:
     """The matrices that M is made of."""
     if M.getType() == "transpose":
-        return [M, *leaves(M.getTransposeMat())] if hasattr(M, "getTransposeMat") else [M]
+        return [M, *leaves(M.getTransposeMat())]
     if M.getType() != "nest":
         return [M]
     rows, cols = M.getNestSize()

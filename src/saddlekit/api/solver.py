@@ -1,7 +1,5 @@
 """`Solver`: set up once, solve many times."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The ``saddlekit`` command: solve, inspect and tune, alone or under mpiexec."""
 
-from __future__ import annotations
-
 import signal
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The command's grammar. Words with two dashes are ours, and those with one are PETSc's."""
 
-from __future__ import annotations
-
 import argparse
 import difflib
 import re

@@ -1,7 +1,5 @@
 """What ``inspect`` lists and ``tune`` races: the planner's candidates, and variations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,7 +41,7 @@ def trials(found: Diagnosis, given: Mapping[str, Any]) -> list[Trial]:
     if given.get("factorise") is False:
         chosen = [options for options in chosen if not factorises(options)]
     distinct = [options for k, options in enumerate(chosen) if options not in chosen[:k]]
-    return [Trial(AUTO, given), *map(Trial, _names(distinct), distinct)]
+    return [Trial(AUTO, given), *map(Trial, _names(distinct), distinct, strict=True)]
 
 
 def factorises(options: Mapping[str, Any]) -> bool:

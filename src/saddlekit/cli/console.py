@@ -1,7 +1,5 @@
 """What the command says. Reports go to standard output; progress and errors to standard error."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import math

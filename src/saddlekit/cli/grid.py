@@ -1,7 +1,5 @@
 """K from a grid of blocks, one ``--row`` for each row of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """From the arguments to a system."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """``saddlekit inspect``."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from dataclasses import fields
 from typing import Any

@@ -1,7 +1,5 @@
 """The files that a command writes: checked before the work, and written whole or not at all."""
 
-from __future__ import annotations
-
 import signal
 from argparse import Namespace
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Starting PETSc with the user's words, and accounting for each of them."""
 
-from __future__ import annotations
-
 import re
 import signal
 import sys

@@ -1,12 +1,10 @@
 """The runtime on PETSc's world. It solves with a real KSP, so PETSc's options work as usual."""
 
-from __future__ import annotations
-
 import io
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stderr
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,8 +21,6 @@ from saddlekit.linalg.petsc.inner import last_line
 from saddlekit.options import DECLARATIONS
 from saddlekit.petsc import KSP
 from saddlekit.result import Result
-
-T = TypeVar("T")
 
 
 class PetscRuntime(Runtime):
@@ -147,7 +143,7 @@ class PetscRuntime(Runtime):
         self._comm.Allreduce(MPI.IN_PLACE, result := np.array([value], float), MPI.MAX)
         return float(result[0])
 
-    def on_root(self, task: Callable[[], T]) -> T:
+    def on_root[T](self, task: Callable[[], T]) -> T:
         return self._comm.bcast(files.on_root(task, self._comm))
 
     def abort(self, message: str, status: Status) -> None:
@@ -176,7 +172,7 @@ def _vec(values: np.ndarray) -> Any:
 def _dm(fields: dict[str, Any]) -> Any:
     """A DM whose field decomposition is these index sets, which is how PETSc names fields."""
     dm = PETSc.DMShell().create()
-    parts = [PETSc.DMShell().create() for _ in fields]  # petsc4py 3.22 crashes without them
+    parts = [PETSc.DMShell().create() for _ in fields]  # petsc4py needs one for each
     dm.setCreateFieldDecomposition(lambda _: (list(fields), list(fields.values()), parts))
     return dm
 

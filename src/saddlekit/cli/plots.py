@@ -1,7 +1,5 @@
 """The command's three pictures. None needs a display."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Mapping, Sequence

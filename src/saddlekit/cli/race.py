@@ -1,7 +1,5 @@
 """Timing one candidate, and giving it up at its first outer step past a limit."""
 
-from __future__ import annotations
-
 import signal
 import time
 from contextlib import suppress

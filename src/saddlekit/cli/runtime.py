@@ -1,10 +1,8 @@
 """Where a command runs: on scipy in one process, or through a subclass on PETSc's world."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +14,6 @@ from saddlekit.errors import ConvergenceError
 from saddlekit.gallery import Problem
 from saddlekit.result import Result
 
-T = TypeVar("T")
 Monitor = Callable[[int, float], None]
 
 
@@ -121,7 +118,7 @@ class Runtime:
         """The largest of all ranks' values."""
         return value
 
-    def on_root(self, task: Callable[[], T]) -> T:
+    def on_root[T](self, task: Callable[[], T]) -> T:
         """Run a task on rank 0; every rank gets its result or its InputError."""
         return task()
 

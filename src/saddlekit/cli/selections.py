@@ -1,7 +1,5 @@
 """The rows that ``--fields`` and ``--multipliers`` select."""
 
-from __future__ import annotations
-
 import re
 from argparse import Namespace
 from typing import Any

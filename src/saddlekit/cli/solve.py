@@ -1,7 +1,5 @@
 """``saddlekit solve``."""
 
-from __future__ import annotations
-
 import math
 import time
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """Choosing and starting the runtime."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from importlib.util import find_spec
 

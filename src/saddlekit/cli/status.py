@@ -1,7 +1,5 @@
 """Exit codes, and which one an outcome earns."""
 
-from __future__ import annotations
-
 import enum
 import sys
 import traceback

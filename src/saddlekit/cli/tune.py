@@ -1,7 +1,5 @@
 """``saddlekit tune``."""
 
-from __future__ import annotations
-
 import math
 from argparse import Namespace
 from contextlib import closing

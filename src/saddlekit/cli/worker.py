@@ -5,8 +5,6 @@ worker is forked from that. The worker starts a runtime of its own, loads the sy
 one trial after another; if one outlasts its limit the worker dies, and the next gets a new one.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import multiprocessing.forkserver
 import signal
@@ -54,7 +52,7 @@ class Worker:
         try:
             self._pipe.send((trial, limit))
             return self._pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             status = self.close()
         if status == -signal.SIGALRM:
             return trial.stopped(limit)
@@ -90,7 +88,7 @@ def _serve(args: Namespace, pipe: Connection) -> None:
     try:
         runtime = start.start(args, console)
         system = inputs.load(args, runtime, console)
-    except (InputError, MemoryError):  # as when a second copy of the system does not fit
+    except InputError, MemoryError:  # as when a second copy of the system does not fit
         return
     try:
         pipe.send(True)
@@ -102,5 +100,5 @@ def _serve(args: Namespace, pipe: Connection) -> None:
             except MemoryError:
                 done = replace(trial, failure="out of memory")
             pipe.send(done)
-    except (EOFError, ConnectionError):  # the command has finished
+    except EOFError, ConnectionError:  # the command has finished
         return

@@ -6,10 +6,8 @@ out once read. Rows and columns are always laid out as by PETSC_DECIDE, so block
 separate files conform.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +22,6 @@ from saddlekit.files.writing import write_pieces
 if TYPE_CHECKING:
     from petsc4py import PETSc
 
-T = TypeVar("T")
 _PIECE = 1 << 22  # entries of a vector that rank 0 fetches at once
 
 
@@ -135,7 +132,7 @@ def save_vec(file: FileName, vec: PETSc.Vec) -> None:
     on_root(write, comm)
 
 
-def on_root(task: Callable[[], T], comm: Any) -> T | None:
+def on_root[T](task: Callable[[], T], comm: Any) -> T | None:
     """Run a task on rank 0 alone. Collective.
 
     Parameters

@@ -26,7 +26,7 @@ def parsing(form: str) -> Iterator[None]:
     """Explain a library parser's failure; on damaged data they raise errors of every type."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"truncated or malformed {form}: {error}") from error

@@ -48,7 +48,7 @@ class _Format:
     grammar: re.Pattern[bytes]  # the numbers that mean under this format what they mean in C
 
     @classmethod
-    def parse(cls, text: str) -> "_Format":
+    def parse(cls, text: str) -> _Format:
         found = _FORMAT.fullmatch(text.upper().replace(" ", ""))
         if not found:
             raise InputError(f"line 4: the Fortran format {text} is not supported")

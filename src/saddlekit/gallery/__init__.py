@@ -4,8 +4,6 @@ scikit-fem is imported when a finite-element family is built, and petsc4py when 
 problem is distributed. Every system is nonsingular.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module

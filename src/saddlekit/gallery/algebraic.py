@@ -1,7 +1,5 @@
 """Families given by formulas: steps of quadratic programs, and the dense model family."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

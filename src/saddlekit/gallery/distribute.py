@@ -1,7 +1,5 @@
 """Turn the rows that a rank owns into PETSc objects."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ Vector operators are put together from scalar forms, which assemble many times f
 Unknown ``dim * node + component`` is one component of a vector field at one node.
 """
 
-from __future__ import annotations
-
 from itertools import combinations, combinations_with_replacement
 from typing import Any
 

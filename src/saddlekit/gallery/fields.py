@@ -1,7 +1,5 @@
 """Finite-element families other than viscous flow: porous media, solids, magnets and control."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 import skfem

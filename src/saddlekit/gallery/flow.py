@@ -1,7 +1,5 @@
 """Incompressible flow in the unit square or cube, with no-slip walls and an open top."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

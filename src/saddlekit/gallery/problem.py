@@ -1,7 +1,5 @@
 """A gallery problem: its blocks, its loads, and a numbering in which row ranges are subdomains."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

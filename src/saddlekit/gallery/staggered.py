@@ -5,8 +5,6 @@ owns one pressure and the normal velocities on its three upper faces, so a range
 is a range of rows of both fields.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Putting a rank's rows together from arrays, or from its rows of other matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

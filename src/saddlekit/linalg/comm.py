@@ -1,7 +1,5 @@
 """Reductions over the ranks, and how rows are shared out among them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

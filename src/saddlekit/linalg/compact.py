@@ -5,8 +5,6 @@ the blocks is chosen from a sample of the rows (Vuduc, Demmel and Yelick, "OSKI"
 Ser. 16, 2005), so the components of a node are found without being declared.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

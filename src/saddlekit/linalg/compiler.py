@@ -6,14 +6,13 @@ to load one. A lock file lets one process of a job compile while the others wait
 involves no communication, so ranks may reach it in any order, or not at all.
 """
 
-from __future__ import annotations
-
 import inspect
 import os
 import platform
 import sys
 import threading
 import zlib
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -82,8 +81,8 @@ class Kernel:
             types[f"{name}Out"] = numba.types.Array(item, 1, "C")
         types["Scalar"] = types["Work"].dtype
         types["Csr"] = numba.types.Tuple([types["Indices"], types["Indices"], types["Scalars"]])
-        parameters = inspect.signature(self.function).parameters.values()
-        return tuple(types[parameter.annotation] for parameter in parameters)
+        parameters = inspect.signature(self.function, annotation_format=Format.STRING).parameters
+        return tuple(types[parameter.annotation] for parameter in parameters.values())
 
     def _load(self, types: tuple[int, Any]) -> None:
         import numba
@@ -95,7 +94,7 @@ class Kernel:
         signature = self._signature(*types)
         try:
             compiled = _from_cache(self.function, signature)
-        except (OSError, RuntimeError):  # there is nowhere to write
+        except OSError, RuntimeError:  # there is nowhere to write
             compiled = numba.njit(self.function)
             compiled.compile(signature)
         compiled.disable_compile()

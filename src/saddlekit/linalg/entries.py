@@ -1,7 +1,5 @@
 """Questions about the entries of one matrix."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import InputError

@@ -1,7 +1,5 @@
 """Scalings and functions of a matrix's entries, which are applied only when they are read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

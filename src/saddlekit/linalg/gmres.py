@@ -11,8 +11,6 @@ rest (Turner and Walker, SIAM J. Sci. Stat. Comput. 13, 1992). Three things make
   SIAM J. Matrix Anal. Appl. 32, 2011).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -3,8 +3,6 @@
 Indices are unsigned, which spares numba's test for a negative index at every entry.
 """
 
-from __future__ import annotations
-
 from functools import cache, partial
 from typing import Any
 

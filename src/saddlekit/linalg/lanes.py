@@ -4,8 +4,6 @@ The functions below say in numpy what each operation means. `register` teaches n
 to LLVM's vector instructions, which suit any processor. numba by itself vectorises only loops.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """The sparse matrix that all methods are written against. A back end's `Storage` does the work."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from dataclasses import replace

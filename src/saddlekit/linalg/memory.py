@@ -1,7 +1,5 @@
 """How much memory a rank can count on."""
 
-from __future__ import annotations
-
 import math
 import os
 import resource

@@ -1,7 +1,5 @@
 """MUMPS's controls for an inner solver, and MUMPS under scipy by way of python-mumps."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib.util import find_spec
 from typing import Any

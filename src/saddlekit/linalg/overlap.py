@@ -1,7 +1,5 @@
 """A rank's part of a square matrix with one layer of overlap, as in additive Schwarz."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Layout

@@ -1,7 +1,5 @@
 """A rank's rows of a matrix, as the CSR arrays that the kernels read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

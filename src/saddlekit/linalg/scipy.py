@@ -1,7 +1,5 @@
 """The serial back end: SuperLU or MUMPS, PyAMG, and scipy's Krylov methods."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module

@@ -1,7 +1,5 @@
 """The Krylov methods of scipy and PyAMG, behind one way to watch and to stop them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What a back end provides: inverses, multigrid hierarchies and Krylov methods."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field

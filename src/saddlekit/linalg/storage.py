@@ -1,7 +1,5 @@
 """How a back end stores a matrix and computes with it, and scipy's way of doing so."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Sparse LU factors by scipy's SuperLU (Li, ACM Trans. Math. Softw. 31, 2005)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The forms in which equality constraints may be given."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The iteration, and the tests that end it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -6,8 +6,6 @@ P. E. Gill, W. Murray, M. A. Saunders and M. H. Wright, Computing forward-differ
 for numerical optimization, SIAM J. Sci. Stat. Comput. 4 (1983).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """`minimize`, with the calling conventions of `scipy.optimize.minimize`."""
 
-from __future__ import annotations
-
 import inspect
 import warnings
 from collections.abc import Callable, Mapping

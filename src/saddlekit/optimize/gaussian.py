@@ -1,7 +1,5 @@
 """A Gaussian belief, held by its mean and its sparse precision."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The curvature models B, under which a gradient is an observation of the minimiser."""
 
-from __future__ import annotations
-
 from collections import deque
 from functools import partial
 from typing import Protocol

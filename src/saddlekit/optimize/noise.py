@@ -5,8 +5,6 @@ References
 J. J. Moré and S. M. Wild, Estimating computational noise, SIAM J. Sci. Comput. 33 (2011).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

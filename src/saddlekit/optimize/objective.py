@@ -1,7 +1,5 @@
 """The caller's vectors and objective, in terms of this rank's arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

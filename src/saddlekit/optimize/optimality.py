@@ -1,7 +1,5 @@
 """The first- and second-order conditions at one point, in spite of scale, offsets and noise."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The whole problem, and its values at one point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The saddle-point system of a quadratic model, which steps and beliefs share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A rational approximation of λ^(−1/2), which turns a matrix root into shifted solves."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

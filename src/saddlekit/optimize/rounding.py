@@ -1,7 +1,5 @@
 """How far rounding lets the first-order conditions be met, component by component."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array

@@ -1,7 +1,5 @@
 """Safeguards: the line search, leaving a saddle point, and regaining feasibility."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The options of `minimize`."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping

@@ -1,9 +1,7 @@
 """The step to the posterior mean: (B + δI) p + Aᵀ dy = −(g + Aᵀy) and A p = −c, for δ = ρ/τ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from saddlekit.optimize.quadratic import Curvature, Indefinite, Quadratic
 from saddlekit.optimize.settings import Settings
 from saddlekit.solver.shifting import Schedule
 
-T = TypeVar("T")
 UNSOLVED = (ConvergenceError, SetupError)
 
 _RESPONSE_RTOL = 1e-3
@@ -144,7 +141,7 @@ class Steps:
         self._least_inverse_norm = min(self._least_inverse_norm, growth)
         return growth > 1e3 * self._least_inverse_norm
 
-    def _allowing_dependence(self, work: Callable[[], T]) -> T:
+    def _allowing_dependence[T](self, work: Callable[[], T]) -> T:
         """Do `work`. If its system has no solution, repeat it with regularised constraints."""
         try:
             return work()

@@ -7,8 +7,6 @@ With exact blocks, a Krylov method needs three, two, two and one steps (Murphy, 
 SIAM J. Sci. Comput. 21, 2000).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """What a preconditioner is built with, what building it leaves on record, and the product."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A sparse factorisation of the whole equilibrated K."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.pc.context import Context, Preconditioner, Transposable

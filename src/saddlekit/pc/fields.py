@@ -1,7 +1,5 @@
 """Block Gauss–Seidel or block Jacobi over the fields of x."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

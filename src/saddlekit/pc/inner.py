@@ -3,8 +3,6 @@
 A solver's *role*, such as "h" or "s", is its options prefix under PETSc.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import fields

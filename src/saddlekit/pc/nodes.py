@@ -5,16 +5,12 @@ choice that is still open. `saddlekit.planning` closes those, and `saddlekit.pc.
 finished tree.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from saddlekit.options import AUTO
 from saddlekit.system.fields import Field
-
-N = TypeVar("N", bound="Node")
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,12 @@ class Node:
         for child in self.children().values():
             yield from child.walk()
 
-    def mapped(self: N, change: Callable[[Any], Any]) -> N:
+    def mapped(self, change: Callable[[Any], Any]) -> Self:
         """The tree with `change` applied to each node, from the leaves up."""
         below = {role: child.mapped(change) for role, child in self.children().items()}
         return change(replace(self, **below))
 
-    def filled(self: N, **defaults: Any) -> N:
+    def filled(self, **defaults: Any) -> Self:
         """This node, with `defaults` in those of its fields that are still open."""
         is_open = lambda name: getattr(self, name, "absent") in (AUTO, None)
         return replace(self, **{name: v for name, v in defaults.items() if is_open(name)})

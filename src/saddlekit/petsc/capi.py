@@ -1,7 +1,5 @@
 """The few functions of PETSc's public C interface that the plugins need and petsc4py lacks."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the plugins read from the program that hosts them, and what they tell it."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterable

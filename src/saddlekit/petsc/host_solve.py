@@ -1,7 +1,5 @@
 """A solve by the host's own Krylov method, which the PC plugins check before and after."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any

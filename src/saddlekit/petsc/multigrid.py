@@ -1,7 +1,5 @@
 """The multigrid cycle by itself, as a PC for one elliptic block."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a solve ended, in PETSc's terms."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

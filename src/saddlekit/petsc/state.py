@@ -1,7 +1,5 @@
 """The set-up that a plugin holds, and when it is renewed."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """PETSc's monitors and stopping rules, round the engine's verified solve."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

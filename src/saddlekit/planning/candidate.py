@@ -1,7 +1,5 @@
 """What a strategy proposes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 

@@ -4,8 +4,6 @@ Costs are counted from sizes and never read from a clock, so a choice repeats. T
 seconds on a reference core, which streams 1e9 matrix entries a second. Only their ratios matter.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

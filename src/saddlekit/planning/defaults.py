@@ -1,7 +1,5 @@
 """Finishing a tree: the choices that neither the caller nor a strategy has made."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -15,7 +13,6 @@ from saddlekit.pc.nodes import (
     Fields,
     Krylov,
     Multigrid,
-    N,
     Node,
     NullSpace,
     Schur,
@@ -53,7 +50,7 @@ def finished(tree: Node, probes: Probes, needs: Needs) -> Node:
     return _nullspace(tree, probes) if isinstance(tree, NullSpace) else tree
 
 
-def tuned(tree: N, probes: Probes, needs: Needs) -> N:
+def tuned[N: Node](tree: N, probes: Probes, needs: Needs) -> N:
     """The tree with the precision, the pivoting and so on of each inner solver chosen."""
     # Beside a factorisation, a cycle in single precision would save little and cost steps.
     single = probes.system.suits_single and not (needs.fixed or factorises(tree))
@@ -71,7 +68,7 @@ def tuned(tree: N, probes: Probes, needs: Needs) -> N:
     return tree.mapped(tune)
 
 
-def ordered(tree: N, probes: Probes) -> N:
+def ordered[N: Node](tree: N, probes: Probes) -> N:
     """The tree with an ordering for each factorisation, which may take a search of K's graph."""
     whole = isinstance(tree, Direct) or getattr(tree, "projection", None) == "augmented"
 

@@ -1,7 +1,5 @@
 """Predicting the cost of a sparse factorisation from a breadth-first search on each rank."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from typing import Any, NamedTuple
 

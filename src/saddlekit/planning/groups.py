@@ -5,8 +5,6 @@ mass matrix, and whether the constraints act on them. Named fields that are alik
 joined, so that a system gets the same groups as a nest, a blocked matrix or one mixed space.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Options as changes to a tree, and a tree as the options that repeat it."""
 
-from __future__ import annotations
-
 from dataclasses import fields, replace
 from typing import Any
 

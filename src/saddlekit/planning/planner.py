@@ -1,7 +1,5 @@
 """From the strategies' candidates to the plans that are tried in turn, the cheapest first."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

@@ -4,8 +4,6 @@ Each probe runs when it is first asked for, and gives the same answer on every r
 a single strategy needs stands in that strategy's file.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """When to give a plan up. Costs are counted in its own steps, so that no choice needs a clock."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

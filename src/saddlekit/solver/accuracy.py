@@ -1,7 +1,5 @@
 """The relative error of each field of z, given a correction that estimates the error."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

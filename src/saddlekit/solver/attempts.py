@@ -1,7 +1,5 @@
 """Trying the plans of the fallback sequence in turn, until one gives a verified answer."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from typing import NamedTuple

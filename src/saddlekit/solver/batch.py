@@ -5,8 +5,6 @@ GMRES takes the batch for one long vector (Jbilou, Messaoudi and Sadok, Appl. Nu
 1999). Nothing is verified here: each column then goes through an ordinary solve, from its z.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

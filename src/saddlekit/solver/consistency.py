@@ -1,7 +1,5 @@
 """Telling a system without a solution from one that is merely hard, and projecting its b."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace

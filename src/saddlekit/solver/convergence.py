@@ -1,7 +1,5 @@
 """The convergence test on the residual, which is measured as given and after equilibration."""
 
-from __future__ import annotations
-
 from copy import copy
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Solving K dz = r for a correction: by the preconditioner alone, or by a Krylov method."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

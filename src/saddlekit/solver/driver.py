@@ -1,7 +1,5 @@
 """One right-hand side, from the caller's b to a `Result`. Vectors are in the caller's order."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 

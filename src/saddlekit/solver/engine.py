@@ -1,7 +1,5 @@
 """One system after another, solved or preconditioned, on either back end."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

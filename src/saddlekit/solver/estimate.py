@@ -5,8 +5,6 @@ Kahan, Li, Mukherjee and Riedy, "Error bounds from extra-precise iterative refin
 taken field by field, and with any preconditioner M in place of the factors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The fallback sequence: the plans for one system, and the one that is set up at present."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

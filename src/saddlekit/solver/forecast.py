@@ -1,7 +1,5 @@
 """Forecasting how many more steps a plan needs, for the stagnation test to judge."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 

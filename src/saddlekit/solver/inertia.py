@@ -4,8 +4,6 @@ If H is definite on null(A) and C is semidefinite, K has n positive eigenvalues,
 zeros and negative ones (Benzi, Golub and Liesen, Acta Numerica 14, 2005, section 3.4).
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from itertools import chain
 

@@ -1,7 +1,5 @@
 """The iteration for one right-hand side: reduce the residual, and then refine the error."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A solver inside a preconditioner, for a smaller saddle-point system with plans of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

@@ -4,8 +4,6 @@ The two can differ: a Mat may change without telling PETSc, as when its arrays a
 directly, and a conversion to AIJ may not be faithful to an unusual Mat.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array

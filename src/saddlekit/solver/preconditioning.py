@@ -1,7 +1,5 @@
 """PC mode: one application of a plan to the caller's vectors, or its exact transpose."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array

@@ -4,8 +4,6 @@ It is their combination with the least residual under the new K (Fischer, Comput
 Mech. Engrg. 163, 1998). Each costs a product with K, so they are taken only while they help.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

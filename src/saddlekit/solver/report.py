@@ -1,7 +1,5 @@
 """What a result says of the plan behind it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from saddlekit.options import AUTO, DECLARATIONS, Options

@@ -4,8 +4,6 @@ With barriers, penalties or noise on diag(H), K alone does not tell which entrie
 wrong guess spoils the pivots, or makes a regular K look singular.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy

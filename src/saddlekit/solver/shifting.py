@@ -4,8 +4,6 @@ The schedule is Algorithm IC of Wächter and Biegler, Math. Program. 106 (2006).
 inertia, the step's own curvature is tested (Chiang and Zavala, Comput. Optim. Appl. 64, 2016).
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

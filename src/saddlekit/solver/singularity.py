@@ -1,7 +1,5 @@
 """Telling a null vector of K from an error that a poor preconditioner cannot remove."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -6,8 +6,6 @@ singular, and so both have the same inertia. Zero eigenvalues are counted by fac
 K − δI (Parlett, "The Symmetric Eigenvalue Problem", 1998, section 3.3).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial

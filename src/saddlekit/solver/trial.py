@@ -1,7 +1,5 @@
 """The trial solve of PC mode, and for which later systems its verdict holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from saddlekit.linalg.comm import Array

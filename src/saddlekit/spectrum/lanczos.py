@@ -5,8 +5,6 @@ References
 B. N. Parlett, The Symmetric Eigenvalue Problem, SIAM, 1998, chapter 13.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The operators whose eigenvalues give s_min, and a test for dependent constraints."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

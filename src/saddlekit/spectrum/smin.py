@@ -6,8 +6,6 @@ G. H. Golub and C. Greif, On solving block-structured indefinite linear systems,
 Comput. 24 (2003), for S_γ⁻¹ = S⁻¹ + γW.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Arranging the caller's K, and its Pmat, as blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """K as a 2×2 grid of distributed matrices."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Named fields, such as velocity, temperature and pressure, and which of them are multipliers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

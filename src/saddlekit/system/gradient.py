@@ -5,8 +5,6 @@ that vertex's basis function is the only null vector of curl-curl on those edges
 inverse iteration with a small dense matrix find it, in whatever units the edges are.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

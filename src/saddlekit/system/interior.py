@@ -1,7 +1,5 @@
 """Finding the unknowns inside cells, such as bubbles, which H couples only in small clusters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -3,8 +3,6 @@
 A choice is an m×n matrix Q with a single 1 in each row; the block is A Qᵀ.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial

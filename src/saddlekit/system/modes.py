@@ -3,8 +3,6 @@
 These are the declared ones, a constant y, and the near-null vectors of H that prove to be null.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

@@ -5,8 +5,6 @@ would spoil the equilibration, and hide that a block is diagonal or that a row i
 Only what preconditions is cleaned: residuals are always those of the caller's K.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -68,7 +66,7 @@ def without_negligible(K: Blocks) -> Blocks:
     in_b = in_coupling(B, B.by_row, B.by_column, by_columns, B.apply_transpose(units))
     has_small = K.comm.any(H.extremes[0] < max(NOISE * largest, K.comm.max(floor)))
     clean = _dropped(K.H, in_h()) if has_small else K.H
-    return Blocks(clean, *map(_dropped, (K.B, K.A, K.C), (in_b, in_a, in_c)))
+    return Blocks(clean, *map(_dropped, (K.B, K.A, K.C), (in_b, in_a, in_c), strict=True))
 
 
 class _Norms(NamedTuple):

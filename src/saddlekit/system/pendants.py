@@ -1,7 +1,5 @@
 """Unknowns that hang on one other unknown, as slacks and the multipliers of bounds do."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array

@@ -1,7 +1,5 @@
 """From the caller's K to a `System`: the split, fixed rows, signs, scaling and null modes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ K itself is not rescaled. The weights set the norm in which we iterate and verif
 matrices that are factorised. A row's *scale* is the inverse square of its weight.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A system as the caller gave it, and the checks that need no arithmetic."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

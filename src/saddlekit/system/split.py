@@ -1,7 +1,5 @@
 """Finding the multipliers of an assembled K from its entries alone."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components

@@ -1,7 +1,5 @@
 """Symmetry, found with random products, and the row factors that restore it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array

@@ -1,7 +1,5 @@
 """A recognised system: the caller's K, and its standard form for the methods to work on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

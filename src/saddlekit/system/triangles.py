@@ -1,7 +1,5 @@
 """Telling half of a symmetric matrix from a matrix that is triangular."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import InputError

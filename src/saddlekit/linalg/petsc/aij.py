@@ -1,7 +1,5 @@
 """The arrays inside an AIJ Mat. petsc4py only copies them, so these few calls go to libpetsc."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The seam, implemented with PETSc."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Passing matrices, vectors, operators and options between PETSc and saddlekit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial

@@ -1,7 +1,5 @@
 """A PETSc communicator: reductions by MPI, ownership ranges by PETSc, ghost values by PetscSF."""
 
-from __future__ import annotations
-
 import math
 from functools import cache, cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """PETSc's options database. Names ignore case, and listing them marks none as used."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any

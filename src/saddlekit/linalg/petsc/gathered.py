@@ -1,7 +1,5 @@
 """Factorisations of a whole copy of a distributed matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

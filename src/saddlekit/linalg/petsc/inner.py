@@ -1,7 +1,5 @@
 """Inner solvers as real KSPs, each with an options prefix of its own."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """From a Mat to a `Matrix`, and back."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +37,7 @@ def read_level(P: Any, A: Any, fine: Layout) -> tuple[Matrix, Matrix]:
 
     Parallel ones are copied, since hypre's live on a communicator whose garbage nobody collects.
     """
-    comm, (size, total) = fine.comm, A.getSizes()[0]
-    # From hypre, PETSc 3.22 gives a row that does not exist to each empty rank at the start.
-    excess = A.getOwnershipRanges()[-1] - total
-    coarse = Layout(comm, 0 if comm.rank < excess else size)
+    comm, coarse = fine.comm, Layout(fine.comm, A.getLocalSize()[0])
     if comm.size == 1:
         return from_mat(P, fine, coarse), from_mat(A, coarse, coarse)
 

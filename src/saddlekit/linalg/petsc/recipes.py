@@ -1,7 +1,5 @@
 """The PETSc options behind each kind of inner solver, given what PETSc was built with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache

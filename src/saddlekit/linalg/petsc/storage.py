@@ -1,7 +1,5 @@
 """A matrix stored as an AIJ Mat, which is ours or the caller's."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from functools import cached_property

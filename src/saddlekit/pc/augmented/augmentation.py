@@ -1,7 +1,5 @@
 """H_γ = H + γ B W A, and an inner solver for it."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

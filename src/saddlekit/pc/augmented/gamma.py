@@ -1,7 +1,5 @@
 """Choosing γ: the ν-target rule, with a target and limits that suit the inner solver."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import replace

@@ -3,8 +3,6 @@
 Golub and Greif, SIAM J. Sci. Comput. 24, 2003; Benzi and Olshanskii, SIAM J. Sci. Comput. 28, 2006.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import InputError

@@ -1,7 +1,5 @@
 """Adding long rows of A to H_γ by Woodbury's formula, since their term would be dense."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.linalg
 

@@ -11,8 +11,6 @@ A rotating flow gets ILU(0) of all its components together. A slender solid star
 with the coarse levels of its rigid-body modes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial

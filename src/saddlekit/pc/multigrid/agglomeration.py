@@ -5,8 +5,6 @@ Groups of consecutive ranks therefore hand their rows to the first of the group,
 numbering. PETSc's GAMG does likewise (``-pc_gamg_process_eq_limit``).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from saddlekit.linalg.comm import Layout

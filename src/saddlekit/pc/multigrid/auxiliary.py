@@ -5,8 +5,6 @@ vertices, by a cycle for each component (Hiptmair and Xu, SIAM J. Numer. Anal. 4
 is the same method). The first is left alone, since the gauge takes care of it.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

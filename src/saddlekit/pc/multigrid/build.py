@@ -1,7 +1,5 @@
 """What to coarsen, and the cycle over it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

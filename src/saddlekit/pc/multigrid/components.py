@@ -4,8 +4,6 @@ Coarsening the components apart is the "unknown approach" of Ruge and Stüben, "
 multigrid", 1987.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -6,8 +6,6 @@ after it is −U x. The smoother is the hybrid one of Baker, Falgout, Kolev and 
 smoothers for ultraparallel computing", SIAM J. Sci. Comput. 33 (2011).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """The coarse levels of a matrix: first to linear elements if it is of higher order."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from saddlekit.linalg.matrix import Matrix

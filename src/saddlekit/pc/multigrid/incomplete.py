@@ -6,8 +6,6 @@ The subdomains are joined by restricted additive Schwarz (Cai and Sarkis, SIAM J
 1999), which is PCASM's default too.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

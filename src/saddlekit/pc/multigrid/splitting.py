@@ -4,8 +4,6 @@ That form is CSR with the ghost columns after the owned ones, in the cycle's pre
 led by zeros up to a multiple of `GROUP` entries.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

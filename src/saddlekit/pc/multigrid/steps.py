@@ -4,8 +4,6 @@ A step also knows its adjoint. The adjoints in reverse order apply the exact tra
 from the same arrays (Griewank and Walther, "Evaluating Derivatives", 2008, chapter 3).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, cast

@@ -5,8 +5,6 @@ combined multiplicatively with the cycle, removes them (Toselli and Widlund, "Do
 Methods", 2005, chapter 2).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Measuring a solver by a few steps of its stationary iteration."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.matrix import Matrix

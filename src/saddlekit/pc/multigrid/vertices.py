@@ -6,8 +6,6 @@ vertex, and any other takes the mean of the vertices that cover it. Multigrid on
 several times cheaper to set up (Heys, Manteuffel, McCormick and Olson, J. Comput. Phys. 204, 2005).
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each function returns a way to get the `Basis` for K, or with the argument True for Kᵀ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

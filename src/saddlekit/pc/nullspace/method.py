@@ -3,8 +3,6 @@
 Benzi, Golub and Liesen, Acta Numerica 14, 2005, section 6.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The constraint preconditioner, and projected CG with it as an inverse of K."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

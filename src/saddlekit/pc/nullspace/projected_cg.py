@@ -17,8 +17,6 @@ preconditioning and iterative solvers for regularized saddle-point systems, SIAM
 Appl. 28 (2006), for C ≠ 0.
 """
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Inverses of the Schur complement S = A H⁻¹ B + C, or of something like it. D is diag(H)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -3,8 +3,6 @@
 They suit convection, and constraints that sample x, for which S⁻¹ is itself like H.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import InputError, SetupError

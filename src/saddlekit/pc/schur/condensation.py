@@ -6,8 +6,6 @@ What is left is a smaller saddle-point system, which gets a plan of its own. For
 it is the stabilised P1–P1 system (Pierre, Comput. Methods Appl. Mech. Engrg. 68, 1988).
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

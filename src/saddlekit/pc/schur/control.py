@@ -11,8 +11,6 @@ Where states are not observed, H₁ vanishes and no such T exists. The two diago
 exchange their parts: T N T matches H₁, and F = A₁ + N T.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.linalg.comm import Array, Comm, Layout

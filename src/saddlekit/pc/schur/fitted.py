@@ -5,8 +5,6 @@ Laplacian L. The sum serves everything between (Cahouet and Chabard, Int. J. Num
 8, 1988). Their weights come from the viscosity and the time step; ours are fitted to S itself.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import SetupError

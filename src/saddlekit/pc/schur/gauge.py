@@ -6,8 +6,6 @@ coefficient as without (Ren, IEEE Trans. Magn. 32, 1996). Adding a gradient to t
 constraints. Estrin and Greif give this inverse in SIAM J. Matrix Anal. Appl. 36, 2015.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from saddlekit.errors import SetupError

@@ -1,7 +1,5 @@
 """The range-space method: eliminate x, and solve with something like S = A H⁻¹ B + C."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -2,8 +2,6 @@
 
 `saddlekit.pc.schur.condensation` describes the method, and cites its source."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Schur

@@ -5,8 +5,6 @@ definite, so it is factorised without pivoting, and on one rank by CHOLMOD (Ario
 Anal. Appl. 34, 2013).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Augmented, Direct

@@ -5,8 +5,6 @@ diagonal of that product is what ILU(0) of the whole of K does (Saad, "Iterative
 Linear Systems", 2003, section 10.3).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Schur, Smoother

@@ -3,8 +3,6 @@
 S is sparse and exact (Wright, Primal-Dual Interior-Point Methods, SIAM, 1997, chapter 11).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Direct, Schur

@@ -4,8 +4,6 @@ For a stable pair of elements S is spectrally equivalent to the pressure mass ma
 Wathen, SIAM J. Numer. Anal. 31, 1994), and so to the diagonal of A diag(H)⁻¹ Aᵀ + C.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Schur

@@ -4,8 +4,6 @@ Factors in single precision or without pivoting are cheaper, and iterative refin
 them (Arioli, Duff, Gratton and Pralet, SIAM J. Sci. Comput. 29, 2007).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Direct

@@ -5,8 +5,6 @@ those, augmentation serves: S_γ is near (γW)⁻¹ for every γ, so H_γ alone 
 Schötzau, Numer. Linear Algebra Appl. 14, 2007).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Augmented, Krylov, Schur

@@ -5,8 +5,6 @@ where factors are dear, and there a failure wastes little (Elman, Howle, Shadid,
 Tuminaro, J. Comput. Phys. 227, 2008).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Adaptive, Schur

@@ -4,8 +4,6 @@ H is then a mass matrix, and A diag(H)⁻¹ Aᵀ is a Laplacian that multigrid s
 Silvester, SIAM J. Matrix Anal. Appl. 25, 2003).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Multigrid, Schur, Smoother

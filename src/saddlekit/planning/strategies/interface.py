@@ -4,8 +4,6 @@ A moderate γ makes H_γ definite even if a body floats, and adds few entries (G
 J. Sci. Comput. 24, 2003).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Adaptive, Augmented, Multigrid

@@ -5,8 +5,6 @@ field of x gets the solver that a trial shows to be enough (`saddlekit.pc.multig
 the Schur approximation is fitted to S (`saddlekit.pc.schur.fitted`).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Direct, Multigrid, Schur

@@ -3,8 +3,6 @@
 Gould, Hribar and Nocedal, SIAM J. Sci. Comput. 23, 2001.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import NullSpace

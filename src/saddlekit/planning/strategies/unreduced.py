@@ -4,8 +4,6 @@ What is left is symmetric, whichever way the complementarity rows were written (
 Orban, SIAM J. Optim. 24, 2014).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from saddlekit.pc.nodes import Schur
