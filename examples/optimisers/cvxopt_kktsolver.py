@@ -13,6 +13,9 @@ import scipy.sparse as sp
 
 import saddlekit
 
+# At a degenerate vertex K tends to a singular matrix. This keeps the step in y determined.
+REGULARISATION = 1e-14
+
 
 class KKTSolver:
     """Solves [P Aᵀ Gᵀ; A 0 0; G 0 −W²] for cvxopt, whose W is diagonal in a quadratic program.
@@ -27,7 +30,8 @@ class KKTSolver:
         inverse = np.ravel(W["di"])
         H = self.P + self.G.T @ sp.diags_array(inverse**2) @ self.G
         if self.solver is None:
-            self.solver = saddlekit.Solver(H, self.A, **self.options)
+            C = REGULARISATION * sp.eye_array(self.A.shape[0])
+            self.solver = saddlekit.Solver(H, self.A, C=C, **self.options)
         else:
             self.solver.update(H=H)
 
