@@ -9,7 +9,7 @@ from petsc4py import PETSc
 from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.petsc.comm import PetscComm
-from saddlekit.linalg.petsc.matrix import from_mat
+from saddlekit.linalg.petsc.matrix import from_mat, to_mat
 from saddlekit.linalg.seam import Inner, Inverse, negative_pivots
 from saddlekit.linalg.superlu import SuperLU
 
@@ -22,13 +22,13 @@ class OnFirstRank:
         self._comm = comm
         first = Layout(comm, 0 if comm.rank else spread.total)
         self._collect, self._return = comm.ghosts(spread, first.ids), comm.ghosts(first, spread.ids)
-        whole = Matrix.selection(first.ids, first, spread) @ matrix
+        wanted = PETSc.IS().createStride(first.size, comm=PETSc.COMM_SELF)
+        (whole,) = to_mat(matrix, private=False).createSubMatrices([wanted])
         self._inverse: Inverse | None = None
         with comm.together():
             if first.size:
-                alone, rows = Layout(PetscComm(PETSc.COMM_SELF), first.size), whole.local
-                arrays = rows.data.copy(), whole.labels[rows.indices], rows.indptr.copy()
-                self._inverse = factorise(Matrix.from_rows(*arrays, alone, alone))
+                alone = Layout(PetscComm(PETSc.COMM_SELF), first.size)
+                self._inverse = factorise(from_mat(whole, alone, alone))
         description = comm.mpi.bcast(self._inverse and self._inverse.description)
         self.description = f"{description}, on one rank"
 
