@@ -33,6 +33,7 @@ SUITES = {
     "fallback": (None, 1.0, [1]),
     "sequence": (None, 1.0, [1, 2]),
     "inertia": (None, 1.0, [1, 2]),
+    "harmonic": (None, 1.0, [1, 2]),
     "scaling": (["stokes3d", "darcy3d", "tied3d"], 1.0, [1]),
     "iterative": (list(suites.HARD), 1.0, [1, 2]),
     "ranks": (None, 1.0, [1, 2, 4, 8]),
@@ -69,7 +70,7 @@ def arguments() -> argparse.Namespace:
     if min(args.scale, args.cap, args.timeout) <= 0:
         parser.error("--scale, --cap and --timeout must be positive")
     known = list(parser.get_default("families"))
-    closed = "wide", "unseen", "sequence", "inertia", "iterative"
+    closed = "wide", "unseen", "sequence", "inertia", "harmonic", "iterative"
     known += [] if suite in closed else gallery.FAMILIES
     known += wide.KINDS if suite in ("scaling", "ranks") else []
     known = list(dict.fromkeys(known))

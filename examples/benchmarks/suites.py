@@ -73,6 +73,8 @@ def sizes(suite: str) -> dict[str, int]:
         }
     if suite == "inertia":
         return {"barrier_cont": 60_000}
+    if suite == "harmonic":
+        return {"harmonic_stokes3d": 100_000, "eddy3d": 100_000}
     if suite == "candidates":
         return SIZES | wide_suite.SIZES
     return wide_suite.SIZES if suite == "wide" else SIZES
@@ -188,6 +190,12 @@ def inertia(args: Namespace) -> Iterator[Row]:
     """An interior-point run with the inertia at every step, against MUMPS's LDLᵀ recipes."""
     cases = {family: trace(family, _size(family, args), args.seed) for family in args.families}
     return _against_peers(args, cases, " -saddle_inertia true", "ldlt")
+
+
+def harmonic(args: Namespace) -> Iterator[Row]:
+    """Complex systems against MUMPS's LDLᵀ recipes; run it with SADDLEKIT_ENV=complex."""
+    cases = {family: [case(family, _size(family, args), args.seed)] for family in args.families}
+    return _against_peers(args, cases, prefix="ldlt")
 
 
 def fallback(args: Namespace) -> Iterator[Row]:

@@ -18,6 +18,16 @@ class SetupError(InputError):
     """A method cannot start on this system, though another method may."""
 
 
+class RealBuildError(InputError):
+    """Complex data has met a PETSc with real scalars. The argument names the data."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is complex, and this PETSc has real scalars; use a complex build "
+            "(conda-forge's petsc=*=complex*), or the scipy back end in one process"
+        )
+
+
 class ConvergenceError(SaddleError, RuntimeError):
     """No verified answer was found; ``result`` holds the best iterate and the reason."""
 

@@ -155,6 +155,9 @@ class Options:
         "Shift H and C until K has the inertia (n, m, 0), or until the step has positive curvature",
         choices=("none", "inertia", "curvature"),
     )
+    conjugate: Any = _option(
+        AUTO, bool, "Whether a complex block A stands above as its adjoint, not its transpose"
+    )
     triangular: bool = _option(False, bool, "Take a triangular K, H or C as it is")
     lag: bool = _option(True, bool, "Keep the last set-up for new values while that is faster")
     recycle: bool = _option(True, bool, "Start from the solutions that earlier values of K had")

@@ -96,7 +96,7 @@ def test_right_hand_sides(tmp_path, declared, vectors, name, expected):
     ("data", "cause"),
     [
         (boeing("RSE", S), "elemental"),
-        (boeing("CUA", S), "complex"),
+        (boeing("CUA", S), "claims 12 values"),
         (boeing("qsa", S), "values in another file"),
         (boeing("RSA", S), "mirror image"),
         (boeing("RSA", S[:2]), "is 2 x 3"),

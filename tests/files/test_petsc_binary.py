@@ -53,7 +53,7 @@ def test_doubles_that_look_complex_can_be_declared(tmp_path):
     [
         (vec(RANDOM, ">f2"), "half-precision"),
         (vec(RANDOM, ">f4"), "single-precision"),
-        (vec(RANDOM, ">c16"), "complex or quadruple"),
+        (petsc([1211214, 2]) + bytes(64), "quadruple-precision complex"),
         (petsc([1211216, 1, 2, 2, 2, 0, 1]) + np.ones(2, ">f4").tobytes(), "single-precision"),
         (
             vec(RANDOM[:6], ">f4") + vec(RANDOM[:4], ">f4"),

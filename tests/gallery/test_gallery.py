@@ -30,7 +30,7 @@ def test_is_a_well_posed_saddle_point(name):
     assert (abs(H - H.T).max() < 1e-13 * abs(H).max()) == (name != "oseen2d")
     assert (p.C is not None) == (name == "stabilised2d")
     Z = null_space(A)
-    curvature = eigvalsh(Z.T @ (H + H.T) @ Z)
+    curvature = eigvalsh(Z.T @ (H.real + H.real.T + H.imag) @ Z)
     assert curvature[0] > 1e-11 * curvature[-1]
     assert np.linalg.matrix_rank(A if p.C is None else np.hstack([A, p.C.toarray()])) == len(A)
     z = np.linalg.solve(p.K.toarray(), p.b)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from support.composed import draw
+from support.composed import complex_draw, draw
 from support.job import RANKS
-from support.routes import BACKENDS, mat, odd_nest, run, vec, whole
+from support.routes import BACKENDS, COMPLEX_BACKENDS, mat, odd_nest, run, vec, whole
 from support.truth import field_errors, refined_lu
 
 # These put terms near the rounding of others, so a contradiction may fail without being named.
@@ -41,7 +41,7 @@ def blurred(story):
     return bool(NEAR_ROUNDING & {*story}) and any(word.endswith("units") for word in story)
 
 
-def fault(route, seed):
+def fault(route, seed, draw=draw):
     """How the solve of this seed breaks the promise, if it does."""
     drawn = draw(seed)
     case, story, rtol = drawn[:3]
@@ -76,6 +76,13 @@ def fault(route, seed):
 def test_composed_disguises(route):
     count = 200 if RANKS == 1 else 25
     assert not list(filter(None, (fault(route, seed) for seed in range(count))))
+
+
+@pytest.mark.parallel([1, 2])
+@pytest.mark.parametrize("route", COMPLEX_BACKENDS)
+def test_composed_complex_systems(route):
+    count = 100 if RANKS == 1 else 25
+    assert not list(filter(None, (fault(route, seed, complex_draw) for seed in range(count))))
 
 
 HARD_SEEDS = {

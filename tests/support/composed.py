@@ -72,6 +72,22 @@ def _regular(rng, kind):
             return case, [kind, boundary]
 
 
+def complex_draw(seed):
+    """The same system, with rows and columns times factors such as 1 − i, which round nothing."""
+    drawn = draw(seed)
+    case, rng = drawn.case, drawn.rng
+    form, each = str(rng.choice(["Hermitian", "symmetric", "general"])), rng.random() < 0.5
+    factors = rng.choice([1, 1j, 1 + 1j, 1 - 1j, 1j - 1], (2, case.b.size))
+    left, right = factors if each else factors[:, 1 * case.multipliers]
+    left = {"Hermitian": right.conj(), "symmetric": right}.get(form, left)
+    return drawn._replace(
+        case=replace(d.scaled(case, left, right), units=case.units * np.abs(right)),
+        story=[*drawn.story, form, "own phases" if each else "block phases"],
+        guess=None if drawn.guess is None else drawn.guess / right,
+        slack=drawn.slack / right,
+    )
+
+
 def draw(seed):
     """The system of this seed. `case.z` is exact unless the story says "dependent"."""
     rng = np.random.default_rng(seed)

@@ -25,7 +25,7 @@ class Case:
 
     def residual(self, z):
         """The relative residual of `z`, in extended precision."""
-        r = self.b - self.K @ z.astype(np.longdouble)
+        r = self.b - self.K @ z.astype(np.result_type(z, np.longdouble))
         return float(np.linalg.norm(r) / np.linalg.norm(self.b))
 
     def with_matrix(self, K):

@@ -7,12 +7,18 @@ import pytest
 import scipy.sparse as sp
 
 import saddlekit
-from support.job import RANKS
+from support.job import COMPLEX_PETSC, RANKS
 
 ON_PETSC = [pytest.param(name, marks=pytest.mark.petsc) for name in ("api", "ksp", "pc")]
 SCIPY = pytest.param("scipy", marks=pytest.mark.skipif(RANKS > 1, reason="scipy is serial"))
 BACKENDS = [SCIPY, ON_PETSC[0]]
 ROUTES = [SCIPY, *ON_PETSC]
+_COMPLEX_BUILD = pytest.mark.skipif(not COMPLEX_PETSC, reason="needs a complex PETSc")
+COMPLEX_ROUTES = [
+    SCIPY,
+    *(pytest.param(name, marks=_COMPLEX_BUILD) for name in ("api", "ksp", "pc")),
+]
+COMPLEX_BACKENDS = COMPLEX_ROUTES[:2]
 
 
 class Outcome(NamedTuple):
@@ -48,7 +54,7 @@ def mat(M, rows=None, columns=None, comm=None):
 def vec(values, rows=None, comm=None):
     from petsc4py import PETSc
 
-    part = np.array(values[rows or share(len(values), comm)], dtype=float)
+    part = np.array(values[rows or share(len(values), comm)], dtype=PETSc.ScalarType)
     return PETSc.Vec().createWithArray(part, (part.size, None), comm=comm)
 
 

@@ -126,7 +126,6 @@ BAD = {
     "exponent.mtx": (GENERAL + b"1 1 1\n1 1 0.15-100\n", "line 3: '0.15-100'"),
     "both.mtx": (SYMMETRIC + b"2 2 2\n1 2 7\n2 1 7\n", r"\(1, 2\) and its mirror"),
     "bare.mtx": (b"2 2 1\n1 1 1\n", "%%MatrixMarket"),
-    "complex.mtx": (market(1j * A), "complex"),
     "one.mtx:H": (MTX, "leave out ':H'"),
     "cut.mtx.gz": (gzip.compress(MTX)[:-20], "truncated"),
     "cut.npz": (MATRICES["sparse.npz"][0][:-30], "truncated"),
@@ -156,7 +155,6 @@ BAD = {
     "claims.dat": (petsc([1211216, 2**31 - 1, 2**31 - 1, 2**31 - 1]), "truncated"),
     "lengths.dat": (petsc([1211216, 1, 1, 1, 2, 0], [1]), "do not hold 1 entries"),
     "column.dat": (petsc([1211216, 2, 2, 2, 1, 1, 0, 2], [1, 1]), "column is outside"),
-    "complex.dat": (petsc([1211216, 1, 1, 1, 1, 0], [1, 1]), "not real"),
     "which.dat": (petsc_mat(K) + petsc_mat(A), "which matrix.*mat1.*mat2"),
 }
 

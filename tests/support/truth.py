@@ -41,8 +41,8 @@ def refined_lu(K, b):
     iterates = [factors.solve(b)]
     with np.errstate(all="ignore"):
         for _ in range(5):
-            r = b - K @ iterates[-1].astype(np.longdouble)
-            iterates.append(iterates[-1] + factors.solve(r.astype(float)))
+            r = b - K @ iterates[-1].astype(np.result_type(b, np.longdouble))
+            iterates.append(iterates[-1] + factors.solve(r.astype(b.dtype)))
     return iterates[-3:]
 
 

@@ -6,28 +6,35 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
-from saddlekit.errors import InputError
+from saddlekit.errors import InputError, RealBuildError
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.entries import checked
 from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import assign, is_complex
 from saddlekit.linalg.scipy_krylov import as_linear_operator
 from saddlekit.linalg.seam import Backend, Operator
 from saddlekit.system.source import check_vector
 
 
-def real_array(values: Any, name: str) -> Array:
-    """`values` as an array of real numbers, of whatever precision."""
+def numbers(values: Any, name: str) -> Array:
+    """`values` as an array of real or complex numbers, of whatever precision."""
     try:
         array = np.asarray(values.toarray() if sp.issparse(values) else values)
-        array = array.astype(float) if array.dtype == object and array.ndim else array
+        if array.dtype == object and array.ndim:
+            array = array.astype(complex if any(map(np.iscomplexobj, array.flat)) else float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of real numbers: {error}") from None
-    if array.dtype.kind == "c":
-        at = ", ".join(map(str, np.unravel_index(np.argmax(array.imag != 0), array.shape)))
-        raise InputError(f"{name} is complex, as in {name}[{at}]; saddlekit solves real systems")
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} is {type(values).__name__}, not an array of real numbers")
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{name} is {type(values).__name__}, not an array of numbers")
     return array
+
+
+def real_array(values: Any, name: str) -> Array:
+    """The same for an operand that must be real, though its type may be complex."""
+    array = numbers(values, name)
+    if is_complex(array) and array.imag.any():
+        raise InputError(f"{name} is complex, and must be real")
+    return array.real
 
 
 def _canonical(M: Any, copy: bool) -> Any:
@@ -39,16 +46,24 @@ def _canonical(M: Any, copy: bool) -> Any:
             a.flags.carray for a in (M.data, M.indices, M.indptr)
         ):
             return shared
-    M = M.astype(float)  # a copy, since the check may rewrite its indices
+    M = M.astype(
+        complex if is_complex(M) else float
+    )  # a copy, since the check may rewrite its indices
     if hasattr(M, "check_format"):
         M.check_format()
     part = sp.csr_array(M)
     part.sum_duplicates()
-    return part
+    return part.real.copy() if is_complex(part) and not part.data.imag.any() else part
 
 
 class ArrayReader:
-    """Checks operands. Unless `copy`, a matrix shares the caller's entries where it can."""
+    """Checks operands. Unless `copy`, a matrix shares the caller's entries where it can.
+
+    A matrix whose imaginary parts are all zero is read as a real one.
+    """
+
+    real_for: str | None = None  # who reads by it, if that takes real operands alone
+    has_complex_type = False  # whether any matrix that it has read had one
 
     def __init__(self, backend: Backend, copy: bool = True) -> None:
         self.backend, self.comm, self.copy = backend, backend.comm, copy
@@ -61,12 +76,9 @@ class ArrayReader:
         if self.is_matrix_free(M):
             raise InputError(f"{name} has no entries to read; pass an approximation of it as P")
         if not sp.issparse(M):
-            M = real_array(M, name)
+            M = numbers(M, name)
             M = M.reshape(0, cols.total) if M.shape == (0,) and cols else np.atleast_2d(M)
-        elif M.dtype.kind == "c":
-            entries = sp.coo_array(M)
-            at = [int(c[np.argmax(entries.data.imag != 0)]) for c in entries.coords if c.size]
-            raise InputError(f"{name} is complex, as in {name}{at}; saddlekit solves real systems")
+        self.has_complex_type |= is_complex(M)
         if M.ndim != 2:
             raise InputError(f"{name} has shape {M.shape}, and should be a matrix")
         if max(*M.shape, M.size) >= 2**31:
@@ -76,7 +88,15 @@ class ArrayReader:
             part = _canonical(M, self.copy)
         except ValueError as error:
             raise InputError(f"{name} is not a valid sparse matrix: {error}") from None
+        self.check_scalars(is_complex(part), name)
         return checked(Matrix.from_rows(part.data, part.indices, part.indptr, rows, cols), name)
+
+    def check_scalars(self, are_complex: bool, name: str) -> None:
+        """Refuse a complex operand that the caller or the back end cannot take."""
+        if are_complex and self.real_for:
+            raise InputError(f"{name} is complex, and {self.real_for} is for real problems")
+        if are_complex and not self.backend.complex_scalars:
+            raise RealBuildError(name)
 
     def layouts(
         self, shape: Any, local: Any, name: str, rows: Layout | None, cols: Layout | None
@@ -109,7 +129,7 @@ class ArrayReader:
             array = np.zeros(layout.size) if values is None else self.array(values, name)
             if sum(length != 1 for length in array.shape) > 1:
                 raise InputError(f"{name} has shape {array.shape}, and should be one vector")
-        return check_vector(array.astype(float).ravel(), layout, name)
+        return check_vector(self._in_double(array).ravel(), layout, name)
 
     def count_columns(self, values: Any) -> int:
         """How many vectors `values` holds; a row or a column of numbers is one."""
@@ -119,32 +139,55 @@ class ArrayReader:
     def columns(self, values: Any, layout: Layout, name: str) -> Array:
         """This rank's rows of a few vectors, given as the columns of an array."""
         with self.comm.together():
-            array = real_array(values, name).astype(float)
+            array = self.array(values, name)
             if array.ndim not in (1, 2):
                 raise InputError(f"{name} has shape {array.shape}, and should have columns")
+        array = self._in_double(array)
         return check_vector(array[:, None] if array.ndim == 1 else array, layout, name)
 
     def array(self, values: Any, name: str) -> Array:
-        return real_array(values, name)
+        """This rank's numbers in `values`."""
+        array = numbers(values, name)
+        if self.real_for and is_complex(array):
+            self.check_scalars(bool(array.imag.any()), name)
+            return array.real
+        return array
+
+    def _in_double(self, array: Array) -> Array:
+        """A copy in double precision, which is complex on all ranks if on one."""
+        return array.astype(complex if self.comm.any(is_complex(array)) else float)
 
     def wrap(self, values: Array) -> Any:
         """A vector of the caller's kind."""
-        return values
+        return values.astype(complex, copy=False) if self.has_complex_type else values
 
     def wrap_preconditioner(self, apply: Operator, transpose: Operator, size: int) -> Any:
         """A preconditioner of the caller's kind."""
-        return as_linear_operator(apply, size, transpose)
+        return as_linear_operator(
+            apply, size, transpose, complex if self.has_complex_type else float
+        )
 
     def is_matrix_free(self, M: Any) -> bool:
         return isinstance(M, LinearOperator)
 
     def products(self, M: Any) -> tuple[Operator, Operator]:
         """The products with M and with its transpose, by the caller's object itself."""
-        M = M if sp.issparse(M) or self.is_matrix_free(M) else np.atleast_2d(real_array(M, ""))
+        M = M if sp.issparse(M) or self.is_matrix_free(M) else np.atleast_2d(numbers(M, ""))
         return (
-            lambda v, out: np.copyto(out, M @ v if out.size and v.size else 0),
-            lambda v, out: np.copyto(out, M.T @ v if out.size and v.size else 0),
+            lambda v, out: assign(out, M @ v if out.size and v.size else np.zeros(1)),
+            lambda v, out: assign(out, M.T @ v if out.size and v.size else np.zeros(1)),
         )
+
+    def typed_like(self, matrix: Matrix, M: Any, layout: Layout, name: str) -> Matrix:
+        """A stand-in for a part of the matrix-free M, with a complex type if M is complex."""
+        if not self.is_complex_operator(M, layout, name):
+            return matrix
+        self.check_scalars(True, name)
+        self.has_complex_type = True
+        return matrix.mapped(lambda values: values + 0j)
+
+    def is_complex_operator(self, M: Any, layout: Layout, name: str) -> bool:
+        return is_complex(M)
 
     def operator(self, M: Any, layout: Layout, name: str) -> tuple[Operator, Operator]:
         """The products with a matrix-free M, which must be square with this layout."""
@@ -162,7 +205,7 @@ class ArrayReader:
                 chosen = range(layout.total)[given]
                 steps, off = np.divmod(layout.ids - chosen.start, chosen.step)
                 return np.flatnonzero((off == 0) & (steps >= 0) & (steps < len(chosen)))
-            given = self.array(given, name).ravel()
+            given = real_array(self.array(given, name), name).ravel()
             if given.dtype == bool:
                 if given.size != layout.size:
                     raise InputError(f"the mask of {name} should have {layout.size} entries")
@@ -177,6 +220,5 @@ class ArrayReader:
 
     def is_vector(self, value: Any) -> bool:
         return (
-            not (sp.issparse(value) or isinstance(value, Matrix))
-            and real_array(value, "W").ndim == 1
+            not (sp.issparse(value) or isinstance(value, Matrix)) and numbers(value, "W").ndim == 1
         )

@@ -9,6 +9,7 @@ import numpy as np
 from saddlekit.errors import ConvergenceError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.kernels import BATCH
+from saddlekit.linalg.parts import is_complex
 from saddlekit.result import Reason, Result
 from saddlekit.solver import batch, driver
 from saddlekit.solver.engine import Engine
@@ -22,6 +23,7 @@ def solve_each(
     results: list[Result] = []
     starts: list[HeadStart] = []
     may_batch = guesses is None and engine.options.correction == "none"  # which changes K
+    may_batch &= not (is_complex(columns) or engine.system.source.embedding)
     for j, b in enumerate(columns):
         started, enough = time.perf_counter(), len(columns) - j >= batch.FEWEST
         if may_batch and enough and not starts and batch.suits_batches(engine.sequence):

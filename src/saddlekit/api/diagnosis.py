@@ -105,9 +105,12 @@ def _count_eigenvalues(report: Diagnosis, sequence: FallbackSequence) -> None:
 def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) -> None:
     engine = solver._engine
     system, sequence, blocks = engine.system, engine.sequence, engine.system.blocks
-    report.n, report.m, report.nnz = blocks.n, blocks.m, system.source.blocks.nnz
-    report.symmetric, report.recognised = system.symmetric, system_choices(system)
-    report.multipliers = blocks.parts(system.ordered(system.layout.ids))[1]
+    assert solver._source is not None
+    given, width, embedding = solver._source.blocks, system.source.width, engine.embedding
+    report.n, report.m, report.nnz = given.n, given.m, given.nnz
+    report.symmetric = embedding.form != "complex, general" if embedding else system.symmetric
+    report.recognised = system_choices(system)
+    report.multipliers = blocks.parts(system.ordered(system.layout.ids))[1][::width] // width
     report.notes = list(system.notes)
     report.factor_seconds = cost.factor_seconds(sequence.probes)
     report.factor_megabytes = cost.factor_megabytes(sequence.probes)
@@ -119,7 +122,7 @@ def _examine(report: Diagnosis, solver: Solver, b: Any, factorise: bool | None) 
         for plan in plans
         if distinct[plan.tree] is plan
     ]
-    if count := system.comm.count(blocks.H.diagonal <= 0):
+    if count := system.comm.count(blocks.H.diagonal <= 0) // width:
         report.notes.append(
             f"H is singular or indefinite: {count} diagonal entries are not positive"
         )

@@ -1,11 +1,13 @@
 """One call for one answer."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from saddlekit.api.solver import Solver
 from saddlekit.errors import InputError
+from saddlekit.linalg.parts import paired
 from saddlekit.options import AUTO
 from saddlekit.pc.augmented import gamma
 from saddlekit.pc.augmented.augmentation import Augmentation
@@ -82,7 +84,8 @@ def solve_assembled(
 
 
 def _once(operands: dict[str, Any], b: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
-    extras = {k: keywords.pop(k) for k in ("guess", "transpose", "monitor") if k in keywords}
+    of_solve = "guess", "transpose", "adjoint", "monitor"
+    extras = {k: keywords.pop(k) for k in of_solve if k in keywords}
     with Solver._prepared(operands, keywords, copy=False, like=b[0]) as solver:
         return solver.solve(*b, **extras)
 
@@ -101,7 +104,7 @@ def estimate_smin(
     Parameters
     ----------
     H, A : matrices
-        H must be symmetric.
+        H must be symmetric, or Hermitian; Aᵀ then stands for Aᴴ.
     form : {"shifted", "plain"}
         "plain" runs Lanczos on that matrix. "shifted" runs it through H + γ₀AᵀWA for a large γ₀,
         takes a few steps, and allows a singular H.
@@ -119,12 +122,16 @@ def estimate_smin(
         raise InputError("estimate_smin needs max_steps >= 1 and 0 <= rtol < 1")
     weight = "identity" if keywords.get("W") is None else "user"
     keywords = {"weight": weight, "method": "augmented", "smin_form": form} | keywords
+    keywords["conjugate"] = True
     with Solver._prepared({"H": H, "A": A}, keywords) as solver, np.errstate(all="ignore"):
         engine = solver._engine
-        if not engine.system.symmetric:
-            raise InputError("estimate_smin needs a symmetric H")
+        embedding = engine.embedding
+        if not engine.system.symmetric or (embedding and embedding.form != "Hermitian"):
+            raise InputError("estimate_smin needs a symmetric H, or a Hermitian one")
         node = next(engine.sequence.planner.plans()).tree
         if not isinstance(node, Augmented):
             raise InputError("estimate_smin needs the method augmented")
         family = Augmentation(Context(engine.backend, engine.system, engine.options), node)
-        return gamma.estimate(family, rtol, max_steps, accurately=True)
+        found = gamma.estimate(family, rtol, max_steps, accurately=True)
+        is_paired = embedding and found.vector is not None
+        return replace(found, vector=paired(found.vector)) if is_paired else found

@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from saddlekit.api.arrays import ArrayReader
+from saddlekit.api.arrays import ArrayReader, real_array
 from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import is_complex, real_parts
 from saddlekit.linalg.seam import Operator
+from saddlekit.options import AUTO
 from saddlekit.system.arrange import with_fields, with_names, with_split
 from saddlekit.system.blocks import Blocks
+from saddlekit.system.complex import form_of
 from saddlekit.system.fields import Field, Structure, is_partition
 from saddlekit.system.modes import orthonormal
 from saddlekit.system.source import Hints, Source
@@ -27,6 +30,8 @@ HINTS = (*MATRIX_HINTS, "block_size", "near_nullspace", "nullspace")
 class Reader(ArrayReader):
     """Reads whole systems. This reader takes numpy and scipy operands; a subclass takes PETSc's."""
 
+    conjugate: Any = AUTO  # the option; once a complex A has been read, what was made of it
+
     def blocks(self, operands: dict[str, Any], before: Source | None = None) -> Source:
         """The system with blocks H, A and C; a block that is not among `operands` is as before."""
         given, old = operands.get, None if before is None else before.blocks
@@ -34,6 +39,7 @@ class Reader(ArrayReader):
         if old is None or "H" in operands:
             H = self.square(given("P"), "P") if free and given("P") is not None else None
             H = H or self.square(given("H"), "H")
+            H = self.typed_like(H, given("H"), H.rows, "H") if free else H
         else:
             H = old.H
         x = H.rows
@@ -46,6 +52,7 @@ class Reader(ArrayReader):
         if old is None or "A" in operands:
             A = self.matrix(given("A"), "A", None, x)
             B = A.transposed()
+            B = B.mapped(np.conj) if is_complex(A) and self._conjugates(H) else B
         else:
             A, B = kept(old.A, "A", old.A.rows, x), old.B
         y = A.rows
@@ -69,6 +76,18 @@ class Reader(ArrayReader):
         if not (self.copy or free):
             source = replace(source, original=self._block_products(source.blocks, operands))
         return replace(source, hints=source.hints.with_structure(self.structure(given("H"))))
+
+    def _conjugates(self, H: Matrix) -> bool:
+        """Whether Aᴴ stands above a complex A. Unless that is given, K has the symmetry of H."""
+        if self.conjugate == AUTO:
+            form = form_of(Blocks.unsplit(H), np.abs(H.diagonal + (H.diagonal == 0)) ** -0.5)
+            if not is_complex(H) or form == "complex, general":
+                raise InputError(
+                    "A is complex, and H does not show whether K is [H Aᴴ; A −C] or "
+                    "[H Aᵀ; A −C]; set the option conjugate to true for the first, or to false"
+                )
+            self.conjugate = form == "Hermitian"
+        return bool(self.conjugate)
 
     def structure(self, M: Any) -> Structure:
         """What the matrix object itself says of its block size and near-null space."""
@@ -104,8 +123,11 @@ class Reader(ArrayReader):
     def with_products(self, source: Source, K: Any) -> Source:
         """The source, with K's own products: to iterate with if K is matrix-free, or to verify."""
         if self.is_matrix_free(K):
-            forward, backward = self.operator(K, Layout(self.comm, source.blocks.size), "K")
-            return replace(source, operator=forward, transpose=backward)
+            forward, backward = self.operator(
+                K, whole := Layout(self.comm, source.blocks.size), "K"
+            )
+            blocks = replace(source.blocks, H=self.typed_like(source.blocks.H, K, whole, "K"))
+            return replace(source, blocks=blocks, operator=forward, transpose=backward)
         return source if self.copy else replace(source, original=self.products(K))
 
     def with_hints(self, source: Source, given: dict[str, Any]) -> Source:
@@ -115,7 +137,7 @@ class Reader(ArrayReader):
         hints: dict[str, Any] = {}
         for name, value in given.items():
             if name == "W" and self.is_vector(value):
-                hints[name] = Matrix.from_diagonal(self.vector(value, y, name), y)
+                hints[name] = Matrix.from_diagonal(self._real_vector(value, y, name), y)
             elif name in shapes:
                 hints[name] = self.matrix(value, name, *shapes[name])
             elif name == "nullspace":
@@ -125,9 +147,14 @@ class Reader(ArrayReader):
                 source = self._with_field_hint(source, name, value)
             else:
                 hints[name] = self._structure_hint(name, value, x, "H")
-        if "W" in hints and self.comm.any(hints["W"].diagonal <= 0):
+        if "W" in hints and self.comm.any(hints["W"].diagonal.real <= 0):
             raise InputError("W must be positive definite, and its diagonal is not positive")
         return replace(source, hints=replace(source.hints, **hints))
+
+    def _real_vector(self, value: Any, layout: Layout, name: str) -> Array:
+        vector = self.vector(value, layout, name)
+        with self.comm.together():
+            return real_array(vector, name)
 
     def _with_field_hint(self, source: Source, name: str, values: Mapping[str, Any]) -> Source:
         """Take a block size or a near-null space for each of some named fields."""
@@ -143,7 +170,9 @@ class Reader(ArrayReader):
 
     def _structure_hint(self, name: str, value: Any, layout: Layout, owner: str) -> Any:
         if name == "near_nullspace":
-            modes = orthonormal(self.comm, self.columns(value, layout, name).T)
+            modes = orthonormal(
+                self.comm, real_parts(self.comm, self.columns(value, layout, name).T)
+            )
             return np.column_stack(modes) if modes else None
         if (
             not isinstance(value, numbers.Integral)
@@ -199,16 +228,24 @@ class Reader(ArrayReader):
             if given.get(name) is not None:
                 return self.products(given[name])
             M: Matrix = getattr(blocks, name)
-            return M.apply, lambda v, out: np.copyto(out, M.apply_transpose(v))
+            return (
+                lambda v, out: np.copyto(out, M.times(v)),
+                lambda v, out: np.copyto(out, M.apply_transpose(v)),
+            )
+
+        def conjugated(product: Operator) -> Operator:
+            return lambda v, out: (product(v.conj(), out), np.conjugate(out, out=out))
 
         H, A, C = map(products, "HAC")
+        Bt = tuple(map(conjugated, A)) if self.conjugate is True else A
+        above, below = (Bt[1], A[1]), (A[0], Bt[0])
 
         def product(side: int, z: Array, out: Array) -> None:
             (x, y), (f, g) = blocks.parts(z), blocks.parts(out)
             top, bottom = np.empty_like(f), np.empty_like(g)
             H[side](x, f)
-            A[1](y, top)
-            A[0](x, g)
+            above[side](y, top)
+            below[side](x, g)
             C[side](y, bottom)
             f += top
             g -= bottom

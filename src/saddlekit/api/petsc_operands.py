@@ -14,6 +14,7 @@ from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.entries import checked
 from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import assign, is_complex, real_parts
 from saddlekit.linalg.petsc import PetscBackend, bridge
 from saddlekit.linalg.petsc.matrix import read_mat
 from saddlekit.linalg.seam import Operator
@@ -44,7 +45,9 @@ class PetscReader(Reader):
         if M.getComm().size != self.comm.size:
             raise InputError(f"{name} lives on another communicator than the other operands")
         rows, cols = self.layouts(M.getSize(), M.getLocalSize(), name, rows, cols)
-        return checked(read_mat(M, rows, cols, self.copy), name)
+        matrix = read_mat(M, rows, cols, self.copy)
+        self.check_scalars(is_complex(matrix), name)
+        return checked(matrix, name)
 
     def array(self, values: Any, name: str) -> Array:
         if isinstance(values, PETSc.IS):
@@ -52,8 +55,8 @@ class PetscReader(Reader):
         if isinstance(values, PETSc.Mat):
             if not values.getType().endswith("dense"):
                 raise InputError(f"{name} is a Mat of type {values.getType()}, and should be dense")
-            return values.getDenseArray(readonly=True)
-        return values.array_r if isinstance(values, PETSc.Vec) else super().array(values, name)
+            values = values.getDenseArray(readonly=True)
+        return super().array(values.array_r if isinstance(values, PETSc.Vec) else values, name)
 
     def count_columns(self, values: Any) -> int:
         if isinstance(values, PETSc.Mat):
@@ -61,8 +64,6 @@ class PetscReader(Reader):
         return int(self.comm.max(super().count_columns(values)))
 
     def columns(self, values: Any, layout: Layout, name: str) -> Array:
-        if isinstance(values, PETSc.Mat):
-            values = self.array(values, name)
         if isinstance(values, PETSc.NullSpace):
             return np.column_stack(_vectors(values, layout.size))
         return super().columns(values, layout, name)
@@ -103,9 +104,16 @@ class PetscReader(Reader):
             with source.getBuffer() as values:
                 values[:] = v
             multiply(source, target)
-            out[:] = target.array_r
+            assign(out, target.array_r)
 
         return partial(product, M.mult, right, left), partial(product, M.multTranspose, left, right)
+
+    def is_complex_operator(self, M: Any, layout: Layout, name: str) -> bool:
+        if not bridge.IS_COMPLEX:
+            return False
+        image = np.empty(layout.size, complex)
+        self.operator(M, layout, name)[0](layout.noise(0), image)
+        return self.comm.any(image.imag)
 
     def structure(self, M: Any) -> Structure:
         if not isinstance(M, PETSc.Mat):
@@ -218,7 +226,7 @@ class PetscReader(Reader):
         return Structure(rows.getBlockSize(), modes)
 
     def _modes(self, space: Any, size: int) -> Array | None:
-        modes = orthonormal(self.comm, _vectors(space, size))
+        modes = orthonormal(self.comm, real_parts(self.comm, _vectors(space, size)))
         return np.column_stack(modes) if modes else None
 
 

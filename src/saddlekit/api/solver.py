@@ -17,7 +17,7 @@ from saddlekit.linalg.scipy import ScipyBackend
 from saddlekit.linalg.seam import Backend
 from saddlekit.options import AUTO, Options
 from saddlekit.result import Inertia, Result, Shifts
-from saddlekit.solver.engine import Engine
+from saddlekit.solver.complex_engine import ComplexEngine
 from saddlekit.system.arrange import with_found_split
 from saddlekit.system.source import Source
 
@@ -34,7 +34,8 @@ class Solver:
     Parameters
     ----------
     H, A, C : matrices
-        The blocks; C may be None.
+        The blocks, real or complex; C may be None. The option `conjugate` says whether a complex
+        A stands above as Aᴴ.
     method : {"auto", "schur", "nullspace", "augmented", "direct"}
         How K is solved. Every other field of `saddlekit.options.Options` is a keyword too.
     backend, prefix : str, optional
@@ -92,6 +93,7 @@ class Solver:
         *,
         guess: Any = None,
         transpose: bool = False,
+        adjoint: bool = False,
         monitor: Callable[[int, float], Any] | None = None,
     ) -> Result:
         """Solve, and verify the answer.
@@ -103,8 +105,8 @@ class Solver:
             or a dense Mat with several columns holds a right-hand side in each.
         guess : vector, optional
             A first z.
-        transpose : bool
-            Whether to solve with Kᵀ.
+        transpose, adjoint : bool
+            Whether to solve with Kᵀ, or with its conjugate Kᴴ.
         monitor : callable, optional
             Called with the step and the relative residual. If it raises on any rank, the solve
             ends with an exception on all.
@@ -119,17 +121,21 @@ class Solver:
             If no answer could be verified; its `result` holds the best iterate.
         """
         with self._lock:
-            engine = self._live().transposed() if transpose else self._live()
+            if transpose and adjoint:
+                raise InputError("ask for transpose or for adjoint, and not for both")
+            engine = self._live().transposed() if transpose or adjoint else self._live()
             count = max(map(self._reader.count_columns, (f, g)))
             b = self._right_hand_sides(f, g, count)
             if guess is not None:
-                guess = self._vectors(guess, engine.system.layout, "guess", count)
+                guess = self._vectors(guess, engine.layout, "guess", count)
+            if adjoint:  # Kᴴ z = b is the conjugate of a system with Kᵀ
+                b, guess = b.conj(), None if guess is None else guess.conj()
             results = solve_each(engine, b, guess, _collective(engine.system.comm, monitor))
             result = merged(results) if count > 1 else results[0]
             self._reader.collect_garbage()
             if not result.converged:
-                raise ConvergenceError(self._wrapped(result))
-            return self._wrapped(result)
+                raise ConvergenceError(self._wrapped(result, adjoint))
+            return self._wrapped(result, adjoint)
 
     def update(self, **operands: Any) -> None:
         """Take new operands; those left out stay as they were.
@@ -199,7 +205,7 @@ class Solver:
                 self._preconditioning().precondition(r, out, transpose)
 
         with self._lock:
-            size = self._preconditioning().system.blocks.size
+            size = self._preconditioning().layout.size
         return self._reader.wrap_preconditioner(apply, lambda r, out: apply(r, out, True), size)
 
     def destroy(self) -> None:
@@ -241,8 +247,9 @@ class Solver:
         backend = self._reader.backend
         given = {k: v for k, v in keywords.items() if not (isinstance(v, str) and v == AUTO)}
         Options.from_keywords(keywords)
-        self._engine = Engine(backend, Options.from_keywords(backend.options() | given))
-        self._pc_engine: Engine | None = None
+        self._engine = ComplexEngine(backend, Options.from_keywords(backend.options() | given))
+        self._reader.conjugate = self._engine.options.conjugate
+        self._pc_engine: ComplexEngine | None = None
         self._lock = threading.RLock()
         self._source = None
         self._standing = {}
@@ -261,16 +268,16 @@ class Solver:
         engine.load(reader.with_hints(source, hints))
         self._source, self._standing = source, standing
 
-    def _live(self) -> Engine:
+    def _live(self) -> ComplexEngine:
         if self._source is None:
             raise InputError("this solver has been destroyed")
         return self._engine
 
-    def _preconditioning(self) -> Engine:
+    def _preconditioning(self) -> ComplexEngine:
         """The engine behind `as_preconditioner`, set up for the present system."""
         engine = self._live()
         if self._pc_engine is None:
-            self._pc_engine = Engine(engine.backend.sibling(), engine.options, pc_mode=True)
+            self._pc_engine = ComplexEngine(engine.backend.sibling(), engine.options, pc_mode=True)
         elif self._pc_engine.system is engine.system:
             return self._pc_engine
         self._pc_engine.adopt(engine.system)
@@ -279,13 +286,14 @@ class Solver:
 
     def _right_hand_sides(self, f: Any, g: Any, count: int) -> Array:
         """This rank's part of `count` right-hand sides, as the rows of an array."""
-        system, read = self._engine.system, partial(self._vectors, count=count)
+        assert self._source is not None
+        blocks, read = self._source.blocks, partial(self._vectors, count=count)
         if not self._is_assembled:
-            x, y = system.blocks.H.rows, system.blocks.C.rows
+            x, y = blocks.H.rows, blocks.C.rows
             return np.hstack([read(f, x, "f"), read(g, y, "g")])
         if g is not None:
             raise InputError("K came assembled, so solve takes the whole of b and no g")
-        return read(f, system.layout, "b")
+        return read(f, self._engine.layout, "b")
 
     def _vectors(self, values: Any, layout: Layout, name: str, count: int) -> Array:
         """The same for one operand, of which a single vector stands for every column."""
@@ -297,11 +305,11 @@ class Solver:
             raise InputError(f"{name} has {given} columns, and should have {count}")
         return np.ascontiguousarray(columns.T)
 
-    def _wrapped(self, result: Result) -> Result:
-        wrap = self._reader.wrap
+    def _wrapped(self, result: Result, conjugate: bool) -> Result:
+        wrap = lambda values: self._reader.wrap(values.conj() if conjugate else values)
         vectors = {name: wrap(getattr(result, name)) for name in "xyz"}
         vectors["removed"] = None if result.removed is None else wrap(result.removed)
-        vectors["columns"] = list(map(self._wrapped, result.columns))
+        vectors["columns"] = [self._wrapped(column, conjugate) for column in result.columns]
         return replace(result, null_modes=list(map(wrap, result.null_modes)), **vectors)
 
 

@@ -2,14 +2,28 @@
 
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from saddlekit.cli import arguments, inspect, outputs, solve, start, tune, worker
 from saddlekit.cli.console import Console, on_interrupt
+from saddlekit.cli.runtime import Runtime
 from saddlekit.cli.status import Status, explain
+from saddlekit.errors import RealBuildError
 
 _COMMANDS = {"solve": solve.run, "inspect": inspect.run, "tune": tune.run}
+
+
+def _run(args: Namespace, runtime: Runtime, console: Console) -> Status:
+    """Run the command; on scipy, if its data is complex and nothing asks for this real PETSc."""
+    try:
+        return _COMMANDS[args.command](args, runtime, console)
+    except RealBuildError:
+        if args.backend or args.petsc or runtime.ranks > 1:
+            raise
+    args.backend = "scipy"
+    return _COMMANDS[args.command](args, start.start(args, console), console)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             outputs.prepare_plot(args)
             worker.prepare(args)
             runtime = start.start(args, console)
-            status = _COMMANDS[args.command](args, runtime, console)
+            status = _run(args, runtime, console)
         except SystemExit:  # after --help or --version
             status = Status.OK
         except KeyboardInterrupt:

@@ -159,14 +159,14 @@ def _add_system(add: Callable[..., Any]) -> None:
     add("--fields", metavar="FIELDS", help=text)
     text = (
         "one row of a grid of blocks, such as H.mtx,A.mtx^T,-I: files, I or 0, each of which may "
-        "be negated or transposed; repeat it for each row"
+        "be negated, transposed, or with ^H conjugated too; repeat it for each row"
     )
     add("--row", action="append", metavar="BLOCKS", help=text)
     for name, text in BLOCKS.items():
         add(f"--{name}", metavar="FILE", help=text)
     text = "PETSc binary files that store an upper triangle of K, H or C were written from SBAIJ"
     add("--sbaij", action="store_true", help=text)
-    text = "PETSc binary files hold real doubles, even if these look like complex64"
+    text = "PETSc binary files hold doubles, even if these look like another precision"
     add("--float64", action="store_true", help=text)
     _add_option(add, SIZE, None)
 

@@ -8,7 +8,7 @@ import numpy as np
 from saddlekit.cli.runtime import Runtime
 from saddlekit.errors import InputError
 
-_ZERO, _IDENTITY, _TRANSPOSED = ("", "0"), "I", "^T"
+_ZERO, _IDENTITY, _TRANSPOSED, _ADJOINT = ("", "0"), "I", "^T", "^H"
 
 
 class Block(NamedTuple):
@@ -17,6 +17,7 @@ class Block(NamedTuple):
     name: str
     sign: int
     transposed: bool
+    conjugated: bool
 
 
 def blocks_of(rows: list[str]) -> dict[tuple[int, int], Block]:
@@ -29,8 +30,10 @@ def blocks_of(rows: list[str]) -> dict[tuple[int, int], Block]:
                 f"--row {row}: a grid of {len(rows)} rows needs as many blocks in each"
             )
         for j, word in enumerate(words):
-            if (name := word.removeprefix("-").removesuffix(_TRANSPOSED)) not in _ZERO:
-                blocks[i, j] = Block(name, -1 if word[0] == "-" else 1, word.endswith(_TRANSPOSED))
+            transposed = word.endswith((_TRANSPOSED, _ADJOINT))
+            if (name := (word[:-2] if transposed else word).removeprefix("-")) not in _ZERO:
+                sign = -1 if word[0] == "-" else 1
+                blocks[i, j] = Block(name, sign, transposed, word.endswith(_ADJOINT))
     return blocks
 
 
@@ -48,7 +51,7 @@ def assemble(rows: list[str], read: Callable[[str, bool], Any], runtime: Runtime
     shapes = {name: runtime.shape(M) for name, M in matrices.items()}
     starts = np.cumsum([0, *_sizes(len(rows), blocks, shapes)])
     parts = []
-    for (i, j), (name, sign, transposed) in blocks.items():
+    for (i, j), (name, sign, transposed, conjugated) in blocks.items():
         if name == _IDENTITY:
             every = np.arange(starts[i + 1] - starts[i])
             row = column = np.array_split(every, runtime.ranks)[runtime.rank]
@@ -57,7 +60,9 @@ def assemble(rows: list[str], read: Callable[[str, bool], Any], runtime: Runtime
             local = runtime.rows(matrices[name]).tocoo()
             row, column, values = runtime.row_ids(matrices[name])[local.row], local.col, local.data
         row, column = (column, row) if transposed else (row, column)
-        parts.append((starts[i] + row, starts[j] + column, sign * values))
+        parts.append(
+            (starts[i] + row, starts[j] + column, sign * (values.conj() if conjugated else values))
+        )
     return runtime.from_entries(int(starts[-1]), *map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -67,7 +72,7 @@ def _sizes(
     """The number of rows in each row of blocks, which an identity passes on to its column."""
     sizes: dict[int, int] = {}
     for _ in range(count):
-        for (i, j), (name, _, transposed) in blocks.items():
+        for (i, j), (name, _, transposed, _) in blocks.items():
             known = sizes.get(i, sizes.get(j))
             shape = shapes[name][:: -1 if transposed else 1] if name in shapes else (known, known)
             for k, size in zip((i, j), shape, strict=True):

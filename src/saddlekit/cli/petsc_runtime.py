@@ -17,6 +17,8 @@ from saddlekit.cli.runtime import Monitor, Runtime, System
 from saddlekit.cli.status import Status
 from saddlekit.errors import InputError, SaddleError
 from saddlekit.gallery import Problem
+from saddlekit.linalg.parts import as_type
+from saddlekit.linalg.petsc.bridge import IS_COMPLEX
 from saddlekit.linalg.petsc.inner import last_line
 from saddlekit.options import DECLARATIONS
 from saddlekit.petsc import KSP
@@ -55,7 +57,7 @@ class PetscRuntime(Runtime):
     def look_up(self, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
         source, target = _vec(values), PETSc.Vec().createSeq(ids.size)
         PETSc.Scatter().create(source, _index_set(ids), target, None)(source, target)
-        return self.owned(target).astype(values.dtype)
+        return as_type(self.owned(target), values.dtype)
 
     def product(self, K: Any, values: np.ndarray) -> Any:
         K.mult(_vec(values), b := _vec(values))
@@ -73,12 +75,16 @@ class PetscRuntime(Runtime):
 
     def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
         """A nest, so that each rank has its share of both x and y."""
-        K = PETSc.Mat().createNest([[H, A.transpose(PETSc.Mat())], [A, None if C is None else -C]])
+        B = (A.hermitianTranspose if self.conjugates(H, A) else A.transpose)(PETSc.Mat())
+        K = PETSc.Mat().createNest([[H, B], [A, None if C is None else -C]])
         K.assemble()
         parts = [np.zeros(M.local_size[0]) if v is None else v.array_r for M, v in ((H, f), (A, g))]
         system = self._nested(K, _vec(np.concatenate(parts)))
         system.keywords["multipliers"] = np.arange(K.local_size[0]) >= H.local_size[0]
         return system
+
+    def is_complex(self, M: Any) -> bool:
+        return IS_COMPLEX
 
     def from_gallery(self, problem: Problem) -> System:
         return self._nested(*problem.to_petsc())

@@ -9,9 +9,11 @@ import scipy.sparse as sp
 
 import saddlekit
 from saddlekit import files
+from saddlekit.api.solver import reader_for
 from saddlekit.cli.status import Status
 from saddlekit.errors import ConvergenceError
 from saddlekit.gallery import Problem
+from saddlekit.linalg.parts import is_complex
 from saddlekit.result import Result
 
 Monitor = Callable[[int, float], None]
@@ -81,10 +83,23 @@ class Runtime:
 
     def from_blocks(self, H: Any, A: Any, C: Any, f: Any, g: Any) -> System:
         """The system with these blocks, of which C, f and g may be None."""
-        m, n = A.shape
-        K = sp.block_array([[H, A.T], [A, None if C is None else -C]], format="csr")
+        (m, n), B = A.shape, A.T.conj() if self.conjugates(H, A) else A.T
+        K = sp.block_array([[H, B], [A, None if C is None else -C]], format="csr")
         b = np.concatenate([np.zeros(n) if f is None else f, np.zeros(m) if g is None else g])
         return System(K, b, {"multipliers": np.arange(n + m) >= n})
+
+    def conjugates(self, H: Any, A: Any) -> bool:
+        """Whether Aᴴ stands above A, by the rule of `saddlekit.solve`."""
+        if not self.is_complex(A):
+            return False
+        reader = reader_for(H, copy=False)
+        reader.conjugate = self.options.get("conjugate", reader.conjugate)
+        reader.blocks({"H": H, "A": A})
+        return reader.conjugate is True
+
+    def is_complex(self, M: Any) -> bool:
+        """Whether a matrix has a complex type."""
+        return is_complex(M)
 
     def from_gallery(self, problem: Problem) -> System:
         """The system of a gallery problem, with its block size and near-null space."""

@@ -6,18 +6,19 @@ out once read. Rows and columns are always laid out as by PETSC_DECIDE, so block
 separate files conform.
 """
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from saddlekit.errors import InputError
+from saddlekit.errors import InputError, RealBuildError
 from saddlekit.files import petsc_binary
 from saddlekit.files.faults import FileName, blame
 from saddlekit.files.petsc_binary import UNDECLARED, Declared
 from saddlekit.files.reading import Role, choose, read_matrix, read_vector, split_name
-from saddlekit.files.writing import write_pieces
+from saddlekit.files.writing import is_petsc_binary, write_pieces
 
 if TYPE_CHECKING:
     from petsc4py import PETSc
@@ -115,7 +116,10 @@ def save_vec(file: FileName, vec: PETSc.Vec) -> None:
     from petsc4py import PETSc
 
     comm = _mpi(vec.comm)
-    pieces = (_fetch(vec, start) for start in range(0, vec.size or 1, _PIECE))
+    # A complex PETSc loads only complex binary files, but other readers expect real values as such.
+    as_is = is_petsc_binary(file) or comm.allreduce(bool(vec.array_r.imag.any()))
+    fetched = (_fetch(vec, start) for start in range(0, vec.size or 1, _PIECE))
+    pieces = (piece if as_is else piece.real for piece in fetched)
 
     def fetch_the_rest() -> None:
         for _ in pieces:  # each fetch is collective, so all are made even after a failure
@@ -200,12 +204,17 @@ def _fetch(vec: PETSc.Vec, start: int) -> np.ndarray:
 
 def _read_on_root(file: FileName, read: Callable[[], Any], comm: Any) -> tuple[Any, Any]:
     """The array's shape, on every rank, and the array, which is None except on rank 0."""
+    from petsc4py import PETSc
 
     def checked() -> Any:
         array = read()
         with blame(file):
             _check_size(array.shape, array.size)
-        return array
+        if array.dtype.kind != "c" or np.dtype(PETSc.ScalarType).kind == "c":
+            return array
+        if abs(array.imag).sum():
+            raise RealBuildError(os.fspath(file))
+        return array.real.copy()
 
     array = on_root(checked, comm)
     return comm.bcast(None if array is None else array.shape), array
@@ -265,6 +274,7 @@ def _plan(file: FileName, role: Role, declared: Declared) -> tuple[str, list[str
         leading = list(records.values())[: wanted + 1]
         if leading[-1].kind != role[:3] or not all(record.is_sorted() for record in leading):
             return None
-        if leading[-1].is_half(declared):
+        widths = {record.values.itemsize for record in leading if record.kind != "is"}
+        if widths != {np.dtype(PETSc.ScalarType).itemsize} or leading[-1].is_half(declared):
             return None
         return str(path), [record.kind for record in leading]

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from saddlekit.errors import InputError
 
 FileName = str | os.PathLike[str]
-NOT_REAL = "its entries are {}, but saddlekit needs real numbers"
 
 
 @contextmanager

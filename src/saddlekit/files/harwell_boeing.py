@@ -19,7 +19,7 @@ import scipy.sparse as sp
 
 from saddlekit.errors import InputError
 from saddlekit.files import numerals, triangles
-from saddlekit.files.faults import NOT_REAL, parsing
+from saddlekit.files.faults import parsing
 from saddlekit.files.numerals import quote
 
 # A title, the numbers of lines, and a type such as RSA with the sizes.
@@ -29,12 +29,16 @@ HEADER = re.compile(
     re.IGNORECASE,
 )
 SUPPLEMENT = rb"(?i)[^\n]*\n(?:rhs|sln|est)[lrs][sde] [^\n]*\n *\("
-SUFFIX = re.compile(r"\.(?:hb|rb|[rip][suzr]a)", re.IGNORECASE)
+SUFFIX = re.compile(r"\.(?:hb|rb|[ripc][suhzr]a)", re.IGNORECASE)
 _FORMAT = re.compile(
     r"\((?:(?P<scale>[-+]?\d+)P,?)?(?P<repeat>\d*)\(?(?:(?P<inner_scale>[-+]?\d+)P,?)?"
     r"(?P<letter>[IDFG]|E[SN]?)(?P<width>[1-9]\d*)(?:\.(?P<decimals>\d+)(?:E\d+)?)?\)?\)"
 )
-_SYMMETRIES = {"S": ("symmetric", 1.0), "H": ("hermitian", 1.0), "Z": ("skew-symmetric", -1.0)}
+_SYMMETRIES = {
+    "S": ("symmetric", np.positive),
+    "H": ("hermitian", np.conjugate),
+    "Z": ("skew-symmetric", np.negative),
+}
 _BARE_EXPONENT = rb"(?<=[\d.])(?=[-+]\d{3}(?!\S))"  # Fortran writes 1e-100 as 1.0-100
 
 
@@ -119,27 +123,25 @@ def read(data: bytes) -> dict[str, Any]:
         raise InputError(f"line 4: expected {needed} Fortran formats, but found {quote(lines[3])}")
     forms = [_Format.parse(text) for text in texts[: needed - bool(vector_lines)]]
 
-    sections = _Sections(lines, described)
+    sections, width = _Sections(lines, described), 1 + (kind[0] == "C")  # numbers for each value
     pointers = sections.take("column pointers", columns + 1, pointer_lines, forms[0])
     indices = sections.take("row indices", entries, index_lines, forms[1])
     if kind[0] == "P":
         values = b"1 " * entries
     else:
-        values = sections.take("values", entries, value_lines, forms[2])
+        values = sections.take("values", width * entries, value_lines, forms[2])
     matrix = _sparse((rows, columns), entries, pointers, indices, values)
     if kind[1] in _SYMMETRIES:
-        symmetry, sign = _SYMMETRIES[kind[1]]
+        symmetry, image = _SYMMETRIES[kind[1]]
         triangles.check_one_triangle(matrix.tocoo(), symmetry)
-        matrix = triangles.mirrored(matrix, sign)
+        matrix = triangles.mirrored(matrix, image)
     if not vector_lines:
         return {"A": matrix}
     forms = [*forms[:2], _Format.parse(texts[-1])]
-    return {"A": matrix} | _vectors(sections, rows, vector_lines, forms)
+    return {"A": matrix} | _vectors(sections, rows, vector_lines, forms, width)
 
 
 def _check_kind(kind: str, rows: int, columns: int) -> None:
-    if kind[0] == "C":
-        raise InputError(NOT_REAL.format("complex"))
     if kind[0] == "Q":
         raise InputError(f"its Rutherford–Boeing type, {kind}, keeps the values in another file")
     if kind[2] == "E":
@@ -150,7 +152,9 @@ def _check_kind(kind: str, rows: int, columns: int) -> None:
         raise InputError(f"it is declared {_SYMMETRIES[kind[1]][0]}, but is {rows} x {columns}")
 
 
-def _vectors(sections: _Sections, rows: int, lines: int, forms: list[_Format]) -> dict[str, Any]:
+def _vectors(
+    sections: _Sections, rows: int, lines: int, forms: list[_Format], width: int
+) -> dict[str, Any]:
     """The vectors that line 5 declares: full (F) or sparse (M), with guesses and solutions."""
     line = sections.lines[4].decode(errors="replace").upper()
     declared = re.match(r"([FM])(.?)(.?)\s+(\d+)\s*(\d*)", line)
@@ -160,7 +164,7 @@ def _vectors(sections: _Sections, rows: int, lines: int, forms: list[_Format]) -
     names = ["guess"] * (declared[2] == "G") + ["solution"] * (declared[3] == "X")
     groups = {}
     if declared[1] == "M":
-        sizes = {"column pointers": count + 1, "row indices": entries, "values": entries}
+        sizes = {"column pointers": count + 1, "row indices": entries, "values": width * entries}
         parts = [
             sections.take(what, size, form.lines_for(size), form)
             for (what, size), form in zip(sizes.items(), forms, strict=True)
@@ -169,8 +173,11 @@ def _vectors(sections: _Sections, rows: int, lines: int, forms: list[_Format]) -
     else:
         names.insert(0, "rhs")
     shape = len(names), count, rows
-    text = sections.take("vector entries", int(np.prod(shape)), end - sections.position, forms[2])
-    groups |= zip(names, np.array(text.split(), float).reshape(shape), strict=True)
+    text = sections.take(
+        "vector entries", width * int(np.prod(shape)), end - sections.position, forms[2]
+    )
+    values = np.array(text.split(), float).view(complex if width > 1 else float)
+    groups |= zip(names, values.reshape(shape), strict=True)
     return {
         f"{name}{number if count > 1 else ''}": vector
         for name, group in groups.items()
@@ -182,6 +189,11 @@ def _sparse(shape: tuple[int, int], entries: int, *sections: bytes) -> sp.csc_ar
     """The matrix that scipy reads from the pointers, indices and values, on a line each."""
     if not entries:
         return sp.csc_array(shape)
+    if len(words := sections[2].split()) > entries:  # real and imaginary parts in turn
+        real, imaginary = (
+            _sparse(shape, entries, *sections[:2], b" ".join(words[k::2])) for k in (0, 1)
+        )
+        return sp.csc_array((real.data + 1j * imaginary.data, real.indices, real.indptr), shape)
     header = [
         " " * 80,
         "".join(f"{lines:14}" for lines in (3, 1, 1, 1)),

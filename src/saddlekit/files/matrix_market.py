@@ -7,6 +7,7 @@ design" (NISTIR 5935, 1996), with the ``vector`` object and the fields that othe
 import io
 import re
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any, NoReturn
 
 import scipy.io
@@ -14,7 +15,7 @@ import scipy.sparse as sp
 
 from saddlekit.errors import InputError
 from saddlekit.files import numerals, triangles
-from saddlekit.files.faults import NOT_REAL, parsing, require_memory
+from saddlekit.files.faults import parsing, require_memory
 from saddlekit.files.numerals import quote
 
 BANNER = re.compile(rb"(?:\xef\xbb\xbf)?\s*%%?MatrixMarket\b([^\n]*)", re.IGNORECASE)
@@ -55,7 +56,7 @@ class _Header:
 
     def for_scipy(self) -> bytes:
         """The same header in scipy's spelling, on as many lines. It would cut an "integer" 1.5."""
-        field = "real" if self.values else "pattern"
+        field = ("pattern", "real", "complex")[self.values]
         sizes = [*self.shape, self.entries][: 3 if self.indices else 2]
         banner = f"%%MatrixMarket matrix {self.layout} {field} {self.symmetry}\n"
         return (banner + "%\n" * (self.line - 2) + " ".join(map(str, sizes)) + "\n").encode()
@@ -69,7 +70,7 @@ def read(data: bytes) -> Any:
     body = _checked_entries(data, header)
     if not header.entries:  # scipy divides by zero on an array without rows
         return sp.coo_array(header.shape)
-    require_memory(2 * header.entries, f"a matrix of {header.entries} entries")
+    require_memory((1 + header.values) * header.entries, f"a matrix of {header.entries} entries")
     with parsing("Matrix Market file"):
         text = io.BytesIO(b"".join([header.for_scipy(), body, b"\n"]))
         array = scipy.io.mmread(text, spmatrix=False)
@@ -103,7 +104,7 @@ def _header(data: bytes) -> _Header:
     triangle = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
     entries = sizes.get("entries", rows * columns if symmetry == "general" else triangle)
     indices = len(names) - 1 if layout == "coordinate" else 0
-    values, end = int(field != "pattern"), size_line.end() + 1
+    values, end = {"pattern": 0, "complex": 2}.get(field, 1), size_line.end() + 1
     return _Header(layout, symmetry, (rows, columns), entries, indices, values, line, end)
 
 
@@ -120,8 +121,6 @@ def _banner_words(text: bytes) -> list[str]:
     for word, (name, known) in zip(words, _BANNER_WORDS.items(), strict=True):
         if word not in known:
             raise InputError(f"the Matrix Market {name} {word!r} is none of {', '.join(known)}")
-    if "complex" in words:
-        raise InputError(NOT_REAL.format("complex"))
     if "array" in words and "pattern" in words:
         raise InputError("a Matrix Market array lists values, so it cannot be a pattern")
     return words
@@ -135,7 +134,7 @@ def _checked_entries(data: bytes, header: _Header) -> bytes | memoryview:
         body = _respelt(bytes(body), header)
         if not header.indices and 1 in header.shape:  # in a vector, line breaks change no order
             _check_words(body, header)
-            body = b"\n".join(body.split())
+            body = b"\n".join(map(b" ".join, batched(body.split(), header.values, strict=False)))
         count = _count_entries(body, 0, header)
         if count is None:
             _blame_line(body, data[header.end :], header)
@@ -191,7 +190,7 @@ def _blame_line(body: bytes, original: bytes, header: _Header) -> NoReturn:
     place = "truncated or malformed: " * (at == len(lines) - 1) + f"line {header.line + 1 + at}"
     _check_numbers(lines[at], place)
     indices = {0: [], 1: ["a row number"], 2: ["a row number, a column number"]}[header.indices]
-    parts = indices + ["one value"] * header.values
+    parts = indices + [[], ["one value"], ["a real part", "an imaginary part"]][header.values]
     order = "" if header.indices else " (an array lists its entries one to a line, by columns)"
     found = quote(original.split(b"\n")[at])
     raise InputError(f"{place}: expected {' and '.join(parts)}, but found {found}{order}")

@@ -11,6 +11,9 @@ import numpy as np
 DECIMAL = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 NOT_FINITE = r"(?i:nan|inf|infinity)"
 NUMBER = re.compile(rf"[-+]?(?:{DECIMAL}|{NOT_FINITE})", re.ASCII)
+IMAGINARY_UNIT = r"(?:(?<=[\d.])|(?<=(?i:nan|inf)))[ij]\b"  # as MATLAB and as Python write it
+_PART = rf"(?:{DECIMAL}|{NOT_FINITE})"
+CELL = re.compile(rf"[-+]?{_PART}|\(?[-+]?(?:{_PART}[-+])?{_PART}[ij]\)?", re.ASCII)  # 1.5, or 1+2j
 FORTRAN_EXPONENT = r"(?<=[\d.])[Dd](?=[-+]?\d)"
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _CHUNK = 1 << 18  # bytes that are examined at once, few enough to stay in the cache

@@ -25,11 +25,10 @@ from saddlekit.files import scalars, triangles
 
 _VEC = 1211214
 _KINDS = {_VEC: "vec", 1211216: "mat", 1211218: "is"}
-_REAL = np.dtype(">f8")
+_REAL, _COMPLEX = np.dtype(">f8"), np.dtype(">c16")
 _OTHER_SCALARS = {
     2: "half-precision",
     4: "single-precision",
-    16: "complex or quadruple-precision",
     32: "quadruple-precision complex",
 }
 _CHUNK = 1 << 22  # columns that are examined at once
@@ -48,7 +47,8 @@ class Declared:
         Whether the matrix is a whole K. A triangle that lacks the constraints' rows is then no
         longer ambiguous, and is completed.
     float64 : bool
-        Whether the scalars are real doubles even if they look like single-precision complex ones.
+        Whether the scalars are real or complex doubles, even if they look like single-precision
+        complex ones or like those of quadruple precision.
     """
 
     sbaij: bool | None = None
@@ -72,9 +72,15 @@ class Record:
         """The object as a numpy or scipy array, with both triangles of an SBAIJ matrix."""
         if self.pattern is None:
             return self.values.reshape(self.shape)
-        if self.is_half(declared):
-            return triangles.mirrored(sp.triu(self._stored()))
-        return self._stored()
+        if not self.is_half(declared):
+            return self._stored()
+        half = sp.triu(self._stored())
+        if half.data.imag.any() and not half.diagonal().imag.any():
+            raise InputError(
+                "it is half of a complex matrix with a real diagonal, and does not say whether "
+                "that is symmetric or Hermitian; convert it to AIJ before writing it"
+            )
+        return triangles.mirrored(half)
 
     def is_half(self, declared: Declared) -> bool:
         """Whether it is the upper half of a symmetric matrix. Raises if that is ambiguous."""
@@ -95,7 +101,11 @@ class Record:
     def _stored(self) -> sp.csr_array:
         assert self.pattern is not None
         columns, starts = self.pattern
-        csr = self.values.astype(float), columns.astype(int), starts.copy()
+        csr = (
+            self.values.astype(self.values.dtype.newbyteorder("=")),
+            columns.astype(int),
+            starts.copy(),
+        )
         stored = sp.csr_array(csr, self.shape)
         stored.sum_duplicates()
         return stored
@@ -126,19 +136,24 @@ def scan(data: Any, declared: Declared) -> dict[str, Record]:
     for width in _OTHER_SCALARS:
         with suppress(InputError):
             fitting[width] = _records(data, np.dtype(f"V{width}"))
+    pairs: dict[str, Record] = {}
+    with suppress(InputError):
+        pairs = _records(data, _COMPLEX)
     try:
         records = _records(data, _REAL)
     except InputError:
-        if not fitting:
+        if not (fitting or pairs):
             raise
         records = {}
+    is_complex = len(pairs) > len(records)
+    records = pairs if is_complex else records
     for width, others in fitting.items():
         if len(others) > len(records):  # else doubles explain as many headers
             raise InputError(
-                f"its scalars take {width} bytes, so they are not real doubles: it was written by "
+                f"its scalars take {width} bytes, so they are not doubles: it was written by "
                 f"a {_OTHER_SCALARS[width]} PETSc"
                 + ", or is truncated" * (width < _REAL.itemsize)
-                + ". Write it from a real, double-precision build, or as Matrix Market"
+                + ". Write it from a double-precision build, or as Matrix Market"
             )
     for record in records.values():
         columns = record.pattern[0] if record.pattern else np.empty(0)
@@ -147,11 +162,14 @@ def scan(data: Any, declared: Declared) -> dict[str, Record]:
                 f"malformed PETSc binary file: a column is outside 0 to {record.shape[1] - 1}"
             )
     values = (record.values for record in records.values() if record.kind != "is")
-    if not declared.float64 and scalars.look_complex(values):
+    if not declared.float64 and (scalars.look_quadruple if is_complex else scalars.look_complex)(
+        values
+    ):
+        kind = "quadruple-precision" if is_complex else "single-precision complex"
         raise InputError(
-            "its values look like those of a single-precision complex PETSc, which take as many "
-            "bytes as real doubles. Write it from a real, double-precision build, or as Matrix "
-            "Market; if it does hold real doubles, pass --float64"
+            f"its values look like those of a {kind} PETSc, which take as many bytes as "
+            f"{'complex' if is_complex else 'real'} doubles. Write it from a double-precision "
+            "build, or as Matrix Market; if it does hold doubles, pass --float64"
         )
     return records
 
@@ -207,4 +225,4 @@ def write(stream: IO[bytes], n: int, pieces: Iterable[np.ndarray], integer: Any)
     """Write a Vec of length n, holding one of its consecutive pieces at a time."""
     stream.write(np.array([_VEC, n], np.dtype(integer).newbyteorder(">")).tobytes())
     for piece in pieces:
-        stream.write(piece.astype(_REAL).tobytes())
+        stream.write(piece.astype(_COMPLEX if piece.dtype.kind == "c" else _REAL).tobytes())

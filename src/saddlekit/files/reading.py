@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from saddlekit.errors import InputError
 from saddlekit.files import compression, harwell_boeing, matrix_market, petsc_binary, table
-from saddlekit.files.faults import NOT_REAL, FileName, blame, parsing, require_memory
+from saddlekit.files.faults import FileName, blame, parsing, require_memory
 from saddlekit.files.petsc_binary import UNDECLARED, Declared
 
 Role = Literal["matrix", "vector"]
@@ -51,7 +51,7 @@ def read_matrix(file: FileName, declared: Declared = UNDECLARED) -> sp.csr_array
     Returns
     -------
     scipy.sparse.csr_array
-        In float64, with symmetric storage expanded and repeated entries summed.
+        In float64 or complex128, with symmetric storage expanded and repeated entries summed.
 
     Raises
     ------
@@ -76,7 +76,7 @@ def read_vector(file: FileName, declared: Declared = UNDECLARED) -> np.ndarray:
     Returns
     -------
     numpy.ndarray
-        A flat float64 array.
+        A flat array of float64 or complex128.
     """
     with blame(file):
         array = _read(file, "vector", declared)
@@ -132,21 +132,21 @@ def _role(array: Any) -> Role | None:
 
 
 def _read(file: FileName, role: Role, declared: Declared) -> Any:
-    """The chosen array, checked, as float64 with at most two axes."""
+    """The chosen array, checked, in double precision and with at most two axes."""
     path, name = split_name(file)
     arrays = _parse(compression.expanded(path.read_bytes()), path, declared)
     array = arrays[choose(arrays, name, role)]
     if isinstance(array, petsc_binary.Record):
         array = array.array(declared)
-    if array.dtype.kind not in "biuf":
-        raise InputError(NOT_REAL.format(array.dtype.name))
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"its entries are {array.dtype.name}, and should be numbers")
     if array.ndim > 2:
         raise InputError(f"expected a {role}, but it holds a {_size(array)} array")
     require_memory(sum(array.shape), f"a {_size(array)} {role}")
     if sp.issparse(array) and array.format in ("csr", "csc", "bsr"):
         with parsing("sparse matrix"):
             array.check_format(full_check=True)
-    return array.astype(float, copy=False)
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
 
 
 def _parse(data: bytes, path: Path, declared: Declared) -> Mapping[str, Any]:

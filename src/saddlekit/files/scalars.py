@@ -1,4 +1,4 @@
-"""Telling real doubles from single-precision complex numbers, which have the same width.
+"""Telling real doubles from single-precision complex numbers, and the like of the same width.
 
 A PETSc binary file does not say what its scalars are, so the values are the only evidence. Read in
 the right way they are cheap to describe: their exponents lie close together, and their mantissas
@@ -20,6 +20,7 @@ _MARGIN, _MARGIN_FOR_EACH, _MARGIN_FOR_IMAGINARY = 4.0, 1.0, 8.0
 # Most imaginary parts lie within this many powers of two of their real parts.
 _MOST, _IMAGINARY_RANGE = 0.75, 50
 _MANY = 16
+_WILD = 1e60
 _SMALL_INTEGER = 4
 _SMALL_COUNT, _LARGEST_COUNT = 2**8, 2**31
 
@@ -28,6 +29,19 @@ def look_complex(objects: Iterable[np.ndarray]) -> bool:
     """Whether the big-endian doubles in a file's objects are more likely to be complex64."""
     evidence = [_evidence(values) for values in objects]
     return -np.inf not in evidence and sum(evidence) > _MARGIN
+
+
+def look_quadruple(objects: Iterable[np.ndarray]) -> bool:
+    """Whether complex doubles are more likely to be real numbers of quadruple precision.
+
+    Such a number's longer exponent puts the "real part" near 2, unless it is very large or small.
+    The rest of its mantissa gives an "imaginary part" that is zero, or of any size at all.
+    """
+    z = np.concatenate([[], *(values[:: 1 + values.size // _SAMPLE] for values in objects)])
+    real, imaginary = np.abs(z.real[z.real != 0]), np.abs(z.imag[z.real != 0])
+    is_wild = (imaginary > 0) & ~((imaginary > 1 / _WILD) & (imaginary < _WILD))
+    is_short = ((real > 1.75) & (real < 2.75) & (imaginary == 0)).all() and (real != 2).any()
+    return bool(is_short or is_wild.sum() > real.size / 4)
 
 
 def _evidence(values: np.ndarray) -> float:

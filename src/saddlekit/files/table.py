@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlekit.errors import InputError
 from saddlekit.files import numerals
-from saddlekit.files.numerals import NUMBER, quote
+from saddlekit.files.numerals import CELL, quote
 
 _REMARKS = re.compile(
     r"(?<!\S)(?!#N/A|#[A-Z/0]+[!?]|#{3,}$)#.*"  # comments, but not 1.#INF, #DIV/0! or ####
@@ -60,14 +60,14 @@ def read(data: bytes) -> np.ndarray:
 def _is_heading(line: str, width: int) -> bool:
     """Whether a line above the numbers is text, and not a row of `width` cells with a bad one."""
     first, *rest = WORD.findall(_respelt(line))
-    if NUMBER.fullmatch(first):
+    if CELL.fullmatch(first):
         return False
-    if len(rest) >= width and all(map(NUMBER.fullmatch, rest[-width:])):
+    if len(rest) >= width and all(map(CELL.fullmatch, rest[-width:])):
         # "about 1.5" is a row with a word in it, and "Load case 2" or "dt = 0.1" is a title.
         return width == 1 and (len(rest) > 1 or rest[0].isdigit())
     if len(rest) + 1 != width:
         return any(character.isalpha() for character in line) or not re.search(r"\d", line)
-    if rest and all(map(NUMBER.fullmatch, rest)):
+    if rest and all(map(CELL.fullmatch, rest)):
         return False
     is_rule = re.fullmatch(r"([-=_*])\1{2,}", first)
     return bool(is_rule) or not all(map(_BAD_CELL.fullmatch, [first, *rest]))
@@ -84,14 +84,17 @@ def _respelt(text: str) -> str:
 
 def _numbers(rows: list[Row]) -> np.ndarray:
     text = _respelt("\n".join(line for _, line in rows))
-    delimiter = _delimiter(text)
+    imaginary = 0
+    if "i" in text or "j" in text:
+        text, imaginary = re.subn(numerals.IMAGINARY_UNIT, "j", text)
+    delimiter, dtype = _delimiter(text), complex if imaginary else float
     if delimiter != "," and "," in text and "." not in text and _has_decimal_commas(text):
         text = text.replace(",", ".")
     cells = [line.rstrip(f" \t{delimiter or ''}") for line in text.split("\n")]
     while delimiter and all(line.startswith(delimiter) for line in cells):  # an empty column
         cells = [line[1:] for line in cells]
     try:
-        return np.loadtxt(cells, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
+        return np.loadtxt(cells, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
     except ValueError as error:
         _blame_cell(rows, cells, delimiter, error)
 
@@ -127,7 +130,7 @@ def _blame_cell(
         for column, cell in enumerate(map(str.strip, cells), 1):
             if not cell:
                 raise InputError(f"line {number}: cell {column} of {quote(original)} is empty")
-            if not NUMBER.fullmatch(cell):
+            if not CELL.fullmatch(cell):
                 advice = "; write a decimal point, and no comma between thousands" * ("," in cell)
                 raise InputError(f"line {number}: {quote(cell)} is not a number{advice}")
         width = width or len(cells)

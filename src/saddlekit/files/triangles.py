@@ -1,5 +1,6 @@
 """Matrices of which a file stores one triangle."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,10 @@ def check_one_triangle(stored: sp.coo_array, symmetry: str) -> None:
         raise InputError(
             f"it is declared {symmetry}, but entry ({at[0] + 1}, {at[0] + 1}) is not zero"
         )
+    if symmetry == "hermitian" and (at := i[(i == j) & _is_not_real(stored.data)]).size:
+        raise InputError(
+            f"it is declared {symmetry}, but entry ({at[0] + 1}, {at[0] + 1}) is not real"
+        )
     if (i < j).any() and (i > j).any():
         pattern = sp.csr_array((i != j, (i, j)), shape=stored.shape)
         rows, columns = pattern.multiply(pattern.T).nonzero()
@@ -28,12 +33,16 @@ def check_one_triangle(stored: sp.coo_array, symmetry: str) -> None:
             )
 
 
-def mirrored(triangle: Any, sign: float = 1.0) -> sp.csr_array:
-    """The matrix with each off-diagonal entry repeated across the diagonal, times `sign`."""
+def _is_not_real(values: np.ndarray) -> np.ndarray:
+    return np.abs(values.imag) > _BLOCK_ASYMMETRY * np.abs(values.real)
+
+
+def mirrored(triangle: Any, image: Callable[[Any], Any] = np.positive) -> sp.csr_array:
+    """The matrix with the `image` of each off-diagonal entry across the diagonal."""
     half = sp.coo_array(triangle)
     off = half.row != half.col
     rows, columns = np.r_[half.row, half.col[off]], np.r_[half.col, half.row[off]]
-    return sp.csr_array((np.r_[half.data, sign * half.data[off]], (rows, columns)), half.shape)
+    return sp.csr_array((np.r_[half.data, image(half.data[off])], (rows, columns)), half.shape)
 
 
 def sbaij_block_size(columns: np.ndarray, starts: np.ndarray) -> int | None:
@@ -55,7 +64,7 @@ def is_upper_half(stored: sp.csr_array, block_size: int) -> bool:
     """Whether an upper block triangle can be half of a symmetric matrix, and is not all of one."""
     entries = stored.tocoo()
     inside = entries.row // block_size == entries.col // block_size
-    blocks = np.zeros((stored.shape[0], block_size))
+    blocks = np.zeros((stored.shape[0], block_size), stored.dtype)
     blocks[entries.row[inside], entries.col[inside] % block_size] = entries.data[inside]
     blocks = blocks.reshape(-1, block_size, block_size)
     if not np.tril(blocks, -1).any():

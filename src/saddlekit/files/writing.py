@@ -16,12 +16,13 @@ from saddlekit.files import compression, petsc_binary
 from saddlekit.files.faults import FileName, blame
 
 _PETSC_SUFFIXES = (".petsc", ".bin", ".dat")
+_TEXT = {"f": "%.17g", "c": "%.17g%+.17gj"}
 _WRITERS: dict[str, Callable[[IO[bytes], np.ndarray], object]] = {
     ".mtx": lambda out, z: scipy.io.mmwrite(out, z[:, None], precision=17, symmetry="general"),
     ".npy": np.save,
     ".npz": lambda out, z: np.savez(out, z=z),
     ".mat": lambda out, z: scipy.io.savemat(out, {"z": z}, oned_as="column"),
-    **dict.fromkeys([".txt", ".csv"], lambda out, z: np.savetxt(out, z, fmt="%.17g")),
+    **dict.fromkeys([".txt", ".csv"], lambda out, z: np.savetxt(out, z, _TEXT[z.dtype.kind])),
 }
 
 
@@ -35,7 +36,7 @@ def write_vector(file: FileName, z: ArrayLike) -> None:
         binary in ``.petsc``, ``.bin`` or ``.dat``; ``.gz``, ``.bz2`` or ``.xz`` may follow. In
         ``.npz`` and ``.mat`` files the variable is called z.
     z : array_like
-        A real vector.
+        A real or complex vector.
 
     Raises
     ------
@@ -43,9 +44,9 @@ def write_vector(file: FileName, z: ArrayLike) -> None:
         If the file cannot be written. An older file of that name is then left as it was.
     """
     z = np.asarray(z)
-    if z.ndim != 1 or z.dtype.kind not in "biuf":
-        raise InputError(f"{file}: expected a real vector, but got {z.dtype} of shape {z.shape}")
-    write_pieces(file, z.size, [z.astype(float)], np.int32)
+    if z.ndim != 1 or z.dtype.kind not in "biufc":
+        raise InputError(f"{file}: expected a vector, but got {z.dtype} of shape {z.shape}")
+    write_pieces(file, z.size, [z.astype(complex if z.dtype.kind == "c" else float)], np.int32)
 
 
 def check_writable(file: FileName, vector: bool = True) -> None:
@@ -96,6 +97,11 @@ def write_pieces(file: FileName, n: int, pieces: Iterable[np.ndarray], integer: 
                 _WRITERS[suffix](stream, np.concatenate(list(pieces)))
         if codec := compression.BY_SUFFIX.get(Path(file).suffix.lower()):
             draft.write_bytes(codec.compress(draft.read_bytes()))
+
+
+def is_petsc_binary(file: FileName) -> bool:
+    """Whether the name implies that format."""
+    return any(suffix in _PETSC_SUFFIXES for suffix in Path(Path(file).name.lower()).suffixes[-2:])
 
 
 def _suffix(file: FileName) -> str:

@@ -44,6 +44,8 @@ FAMILIES: dict[str, Callable[..., Problem]] = {
     "oseen2d": _deferred("flow", "oseen"),
     "stabilised2d": _deferred("flow", "stabilised"),
     "stokes_mac": stokes_mac,
+    "harmonic_stokes3d": _deferred("flow", "harmonic", dim=3),
+    "eddy3d": _deferred("fields", "eddy"),
 }
 
 

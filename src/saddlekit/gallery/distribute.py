@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from petsc4py import PETSc
 
+from saddlekit.linalg.petsc.bridge import check_scalars
+
 
 def rank_and_size(comm: Any) -> tuple[int, int]:
     """Return this process's place in a PETSc or mpi4py communicator; None is the world."""
@@ -15,6 +17,7 @@ def rank_and_size(comm: Any) -> tuple[int, int]:
 
 def aij(rows: sp.csr_array, owned_columns: int, comm: Any, block_size: int = 1) -> Any:
     """Return the AIJ matrix of which this rank owns ``rows``, given with global columns."""
+    check_scalars(rows, "the problem")
     sizes: Any = (rows.shape[0], None), (owned_columns, rows.shape[1])
     csr: Any = rows.indptr.astype(PETSc.IntType), rows.indices.astype(PETSc.IntType), rows.data
     return PETSc.Mat().createAIJ(sizes, bsize=block_size, csr=csr, comm=comm)

@@ -62,16 +62,31 @@ def magnetostatics(size: int, seed: int, *, contrast: float = 1.0, jitter: float
     H is curl–curl, and vanishes on all gradients. A ball in the middle has the relative
     permeability ``contrast``.
     """
+    return _vector_potential(size, seed, contrast, 0.0, jitter)
+
+
+def eddy(
+    size: int, seed: int, *, omega: float = 100.0, contrast: float = 1.0, jitter: float = 0.15
+) -> Problem:
+    """The same at the frequency ω, with eddy currents: H gains iω times the ball's mass matrix."""
+    return _vector_potential(size, seed, contrast, omega, jitter)
+
+
+def _vector_potential(
+    size: int, seed: int, contrast: float, omega: float, jitter: float
+) -> Problem:
     rng = np.random.default_rng(seed)
     mesh = fe.box([max(fe.cells_across(size, 3) // 2 + 1, 3)] * 3, rng, jitter)
     edges = skfem.Basis(mesh, skfem.ElementTetN0(), intorder=2)
     nodes = edges.with_element(fe.P1[3]())
-    core = np.linalg.norm(fe.centroids(mesh) - 0.5, axis=0) < 0.25
-    permeability = np.where(core, contrast, 1.0)[:, None]
+    core = (np.linalg.norm(fe.centroids(mesh) - 0.5, axis=0) < 0.25)[:, None]
+    permeability = np.where(core, contrast, 1.0)
     H = skfem.BilinearForm(lambda u, v, _: dot(u.curl, v.curl) / permeability).assemble(edges)
+    if omega:
+        H = H + 1j * omega * skfem.BilinearForm(lambda u, v, _: core * dot(u, v)).assemble(edges)
     A = skfem.BilinearForm(lambda u, q, _: dot(u, q.grad)).assemble(edges, nodes)
     x, y = (basis.complement_dofs(basis.get_dofs()) for basis in (edges, nodes))
-    return pose("magnetostatics", H[x][:, x], A[y][:, x], rng)
+    return pose("vector potential", H[x][:, x], A[y][:, x], rng)
 
 
 def control(size: int, seed: int, *, dim: int, beta: float = 1e-4, jitter: float = 0.15) -> Problem:

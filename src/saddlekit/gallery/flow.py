@@ -52,6 +52,16 @@ def oseen(size: int, seed: int, *, viscosity: float = 0.02, jitter: float = 0.15
     return _enclose("oseen", H, velocity, pressure, rng, viscosity=viscosity)
 
 
+def harmonic(
+    size: int, seed: int, *, dim: int, omega: float = 100.0, jitter: float = 0.15
+) -> Problem:
+    """Time-harmonic Stokes flow: H is the vector Laplacian plus iω times the mass matrix."""
+    rng = np.random.default_rng(seed)
+    velocity, pressure = _taylor_hood(size, dim, rng, jitter, intorder=4)
+    H = fe.componentwise(fe.laplacian(velocity) + 1j * omega * fe.mass(velocity), dim)
+    return _enclose("harmonic", H, velocity, pressure, rng)
+
+
 def stabilised(size: int, seed: int, *, alpha: float = 0.1, jitter: float = 0.15) -> Problem:
     """Stokes flow in 2D with P1–P1 elements and Brezzi–Pitkäranta's C = α h² ∫ ∇p·∇q."""
     rng = np.random.default_rng(seed)

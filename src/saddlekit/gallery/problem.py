@@ -110,7 +110,8 @@ def pose(
 ) -> Problem:
     """Renumber assembled blocks by reverse Cuthill–McKee on K, and load them.
 
-    The loads excite every mode: f = ξ and g = A η, for standard normal ξ and η.
+    The loads excite every mode: f = ξ and g = A η, for standard normal ξ and η, which are
+    complex if H is.
     """
     H, A = sp.csr_array(H), sp.csr_array(A)
     n = H.shape[0]
@@ -122,13 +123,16 @@ def pose(
     x = (block_size * sweep[primal, None] + np.arange(block_size, dtype=sweep.dtype)).ravel()
     y = sweep[~primal] - nodes
     A = _permuted(A, y, x)
+    load = lambda: (
+        rng.standard_normal(2 * n).view(complex) if H.dtype.kind == "c" else rng.standard_normal(n)
+    )
     return Problem(
         name,
         H=_permuted(H, x, x),
         A=A,
         C=None if C is None else _permuted(C, y, y),
-        f=rng.standard_normal(n),
-        g=A @ rng.standard_normal(n),
+        f=load(),
+        g=A @ load(),
         block_size=block_size,
         near_nullspace=None if near_nullspace is None else near_nullspace[x],
         mass=None if mass is None else _permuted(mass, y, y),

@@ -1,7 +1,7 @@
 """The sparse matrix that all methods are written against. A back end's `Storage` does the work."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -259,6 +259,12 @@ class Matrix:
         local = self.storage.local().entries()
         block = local.merged().with_data(np.require(data, self.dtype, ["C", "W"]))
         return self._with(local.like(block, counts_zeros=True))
+
+    def mapped(self, function: Callable[[Array], Array]) -> Matrix:
+        """The matrix with `function` applied to the entries, which may change their type."""
+        local = self.local_rows().entries()
+        blocks = tuple(b.with_data(np.array(function(b.data))) for b in local.blocks)
+        return self._with(LocalRows(blocks, local.ghosts).entries())
 
     def where(self, keep: Array) -> Matrix:
         """The nonzero entries for which `keep` is true."""

@@ -11,6 +11,7 @@ from saddlekit.errors import SetupError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import SingularError
 from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import is_complex
 from saddlekit.linalg.seam import Inner
 
 FLOP_RATE = 5e10  # see `Backend.flop_rate`
@@ -49,10 +50,14 @@ class Mumps:
     def __init__(self, matrix: Matrix, inner: Inner, earlier: Any = None) -> None:
         import mumps
 
-        self.inner, self._dtype = inner, np.float32 if inner.precision == "single" else np.float64
+        single = np.complex64 if is_complex(matrix) else np.float32
+        self.inner, self._dtype = inner, single if inner.precision == "single" else matrix.dtype
         entries = sp.csr_array(sp.triu(matrix.local) if inner.symmetric else matrix.local)
         self._pattern = entries.astype(bool) + sp.eye_array(entries.shape[0], dtype=bool)
-        kept = isinstance(earlier, Mumps) and earlier.inner == inner
+        kept = isinstance(earlier, Mumps) and (earlier.inner, earlier._dtype) == (
+            inner,
+            self._dtype,
+        )
         kept = kept and earlier._covers(self._pattern)
         self._context: Any = earlier._context if kept else mumps.Context()
         self._pattern = earlier._pattern if kept else self._pattern

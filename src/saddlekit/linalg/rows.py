@@ -94,12 +94,13 @@ def joined(grid: Sequence[Sequence[tuple[Block, int]]], columns: int) -> Block:
         starts.append(sum((b.indptr[:-1] for b, _ in line), np.full(1, filled, index)))
         filled += sum(block.data.size for block, _ in line)
     indptr = np.concatenate([*starts, np.full(1, count, index)])
-    indices, data = np.empty(count, index), np.empty(count, blocks[0].data.dtype)
+    scalar = np.result_type(*(block.data for block in blocks))
+    indices, data = np.empty(count, index), np.empty(count, scalar)
     for line, ends in zip(grid, starts, strict=True):
         for block, shift in line:
             if block.data.size:
                 pointers, at = (unsigned(a.astype(index, copy=False)) for a in block[:2])
-                arrays = pointers, at, block.data
+                arrays = pointers, at, block.data.astype(scalar, copy=False)
                 kernels.append_rows(arrays, shift, unsigned(ends), unsigned(indices), data)
     return Block(indptr, indices, data, columns)
 

@@ -24,7 +24,7 @@ class ScipyBackend:
     """See `Backend`."""
 
     name = "scipy"
-    cholmod = False
+    cholmod, complex_scalars = False, True
 
     def __init__(self) -> None:
         self.comm = Comm()

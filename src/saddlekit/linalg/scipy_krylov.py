@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse.linalg as spla
 
 from saddlekit.linalg.comm import Array
+from saddlekit.linalg.parts import is_complex
 from saddlekit.linalg.seam import Krylov, Operator, Watch
 
 _CYCLE = 15  # GCROT's steps between two looks at the residual
@@ -68,16 +69,18 @@ def iterate(
     return x, steps
 
 
-def as_linear_operator(operator: Operator, size: int, transpose: Operator | None = None) -> Any:
-    """`operator` as scipy's solvers take it."""
+def as_linear_operator(
+    operator: Operator, size: int, transpose: Operator | None = None, dtype: Any = float
+) -> Any:
+    """`operator` as scipy's solvers take it. It is given a complex vector if either is complex."""
 
     def allocating(action: Operator) -> Callable[[Array], Array]:
         def matvec(v: Array) -> Array:
-            out = np.empty(size)
-            action(np.ascontiguousarray(v, dtype=float).ravel(), out)
+            out = np.empty(size, complex if is_complex(v) else dtype)
+            action(np.ascontiguousarray(v, out.dtype).ravel(), out)
             return out
 
         return matvec
 
-    rmatvec = transpose and allocating(transpose)
-    return spla.LinearOperator((size, size), allocating(operator), rmatvec, dtype=float)
+    rmatvec = None if transpose is None else lambda v: allocating(transpose)(v.conj()).conj()
+    return spla.LinearOperator((size, size), allocating(operator), rmatvec, dtype=dtype)

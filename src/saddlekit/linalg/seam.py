@@ -82,6 +82,7 @@ class Backend(Protocol):
     """A set of libraries. A `role` such as "h" or "s" names an inner solver across set-ups."""
 
     name: str
+    complex_scalars: bool  # whether it can hold a complex matrix
     single_factors: bool  # whether factorisations can run in single precision
     orderings: bool  # whether `Inner.ordering` has any effect
     cheap_pivoting: bool  # whether a factorisation can pivot and still keep a symmetric ordering

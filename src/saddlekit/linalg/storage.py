@@ -34,9 +34,12 @@ class Storage(ABC):
     def mult(self, x: Array, out: Array, scale: Any, base: Array) -> None:
         """Write ``base + scale · M x`` into `out`, which may be `base`. An empty base is zero.
 
-        This is for one rank. The kernel does in one pass what takes scipy or PETSc two or three.
+        The kernel does in one pass what takes scipy or PETSc two or three.
         """
-        kernels.product(1)(self.local().pair[0], x, scale, base, out)
+        local = self.local()
+        for block, part in zip(local.blocks, local.by_block(x), strict=True):
+            kernels.product(1)(block.arrays, part, scale, base, out)
+            base = out
 
     @abstractmethod
     def mult_transpose(self, y: Array) -> Array:

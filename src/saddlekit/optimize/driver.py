@@ -115,6 +115,7 @@ def minimize(
     given = _options(options, keywords)
     _refuse_bounds(bounds)
     reader = reader_for(x0, given.pop("backend", None), given.pop("prefix", ""))
+    reader.real_for = "minimize"
     args = args if isinstance(args, tuple) else (args,)
     problem = Problem(Objective(Space(reader, x0), fun, args, jac, hess, hessp), constraints)
     defaults: dict[str, Any] = {

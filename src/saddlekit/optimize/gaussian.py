@@ -59,6 +59,7 @@ class Gaussian:
 
     def __init__(self, mean: Any, precision: Any, **keywords: Any) -> None:
         reader = reader_for(precision, keywords.pop("backend", None), keywords.pop("prefix", ""))
+        reader.real_for = type(self).__name__
         B = reader.square(precision, "precision")
         x, none = B.rows, Layout(reader.comm, 0)
         if not is_symmetric(B, np.ones(x.size)):

@@ -29,7 +29,9 @@ def factorised(
         shifts[blocks.diagonal == 0] = _STATIC_SHIFT
     if largest := blocks.comm.max(shifts):
         context.record.choose("shift", largest, "on the diagonal; the iteration removes it")
-        shifts *= 1 + blocks.noise(5) / 2  # equal shifts could cancel along a null vector
+        width = system.source.width  # both parts of a complex unknown get the same shift
+        # Equal shifts could cancel along a null vector.
+        shifts *= 1 + blocks.noise(5)[::width].repeat(width) / 2
         blocks = blocks.plus_diagonal(shifts / (left * right))
     matrix = blocks.K.scaled(left, right)
     known = {"symmetric": system.symmetric and not node.lu, "pivot": node.pivoting}

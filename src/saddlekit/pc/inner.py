@@ -15,6 +15,8 @@ from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.compact import Conforming
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.memory import memory_share
+from saddlekit.linalg.parts import is_complex
+from saddlekit.linalg.real_form import RealFormInverse, complex_form
 from saddlekit.linalg.seam import Inner, Inverse
 from saddlekit.linalg.seam import Krylov as KrylovMethod
 from saddlekit.options import AUTO
@@ -27,6 +29,7 @@ from saddlekit.pc.multigrid.cycle import Cycle
 from saddlekit.pc.multigrid.incomplete import Incomplete
 from saddlekit.pc.nodes import Direct, Fields, Krylov, Node, name_of_solver
 from saddlekit.system.fields import Structure
+from saddlekit.system.symmetry import is_symmetric
 
 SHIFT = 1e-13  # what `regularise` adds to a diagonal of ones: just above a zero pivot's rounding
 _MEGABYTES_PER_ENTRY = 12e-6
@@ -58,7 +61,34 @@ class Scaled:
 
 
 def solver(context: Context, role: str, node: Node | None, M: Matrix, **known: Any) -> Any:
-    """The inner solver that `node` describes, for M. `known` holds fields of `Inner`."""
+    """The inner solver that `node` describes, for M. `known` holds fields of `Inner`.
+
+    If M is the real form of a real matrix, the solver is built for that. If it is that of a complex
+    one, so is a factorisation, which takes half the arithmetic and keeps a complex symmetry.
+    """
+    suits = context.system.source.embedding and M.rows.total and name_of_solver(node) != "ams"
+    half = complex_form(M) if suits else None
+    if half is None or (is_complex(half) and not isinstance(node, Direct)):
+        return plain_solver(context, role, node, M, **known)
+    signs = np.tile([1.0, -1.0], half.rows.size)  # make the real form of a symmetric M symmetric
+    weights = np.abs(np.where(M.diagonal != 0, M.diagonal, 1)) ** -0.5
+    known["symmetric"] = is_symmetric(M.scaled(signs), weights) and not getattr(node, "lu", None)
+    known["block_size"] = max(known.get("block_size", 1) // 2, 1)
+    if (modes := known.get("near_nullspace")) is not None:
+        known["near_nullspace"] = np.ascontiguousarray(modes[::2, ::2])
+    if is_complex(half) and known.get("definite"):
+        known |= {"definite": False, "pivot": False}  # a Hermitian one needs LU, but no pivots
+    inverse = RealFormInverse(
+        plain_solver(context, role, node, half, **known), not is_complex(half)
+    )
+    context.record.inverses[role] = inverse
+    if description := context.record.choices.get(name := f"inner solver {role}"):
+        context.record.choose(name, f"{description.value}, {inverse.description}")
+    return inverse
+
+
+def plain_solver(context: Context, role: str, node: Node | None, M: Matrix, **known: Any) -> Any:
+    """The same, for M as it stands."""
     if not M.rows.total:
         return Diagonal(M.diagonal)
     assert node is not None

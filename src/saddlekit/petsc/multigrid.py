@@ -8,7 +8,8 @@ from petsc4py import PETSc
 
 from saddlekit.api.petsc_operands import PetscReader
 from saddlekit.errors import InputError, SaddleError
-from saddlekit.linalg.comm import Array
+from saddlekit.linalg.comm import Array, Comm
+from saddlekit.linalg.parts import apply_to_parts, is_complex, real_parts
 from saddlekit.linalg.petsc import PetscBackend, bridge, database
 from saddlekit.linalg.seam import Inner, Inverse
 from saddlekit.options import AUTO, DECLARATIONS
@@ -16,6 +17,7 @@ from saddlekit.pc.inner import Scaled
 from saddlekit.pc.multigrid.build import multigrid
 from saddlekit.petsc import host
 from saddlekit.system.modes import orthonormal
+from saddlekit.system.phases import middle_of_sector
 from saddlekit.system.symmetry import is_symmetric
 
 _Failed = PETSc.PC.FailedReason
@@ -26,7 +28,8 @@ class MultigridPC:
 
     Select it with ``-pc_type python -pc_python_type saddlekit.petsc.MultigridPC``. It is a fixed
     linear operator, and symmetric if Pmat is, so it suits CG and MINRES. Pmat may be positive or
-    negative definite, or unsymmetric with a strong diagonal. It is read only at set-up.
+    negative definite, or unsymmetric with a strong diagonal. It is read only at set-up. For a
+    complex H_r + i H_i with semidefinite parts, the cycle is that of the real H_r + H_i.
 
     Attributes
     ----------
@@ -50,6 +53,8 @@ class MultigridPC:
         self.error: str | None = None
         self._cycle: Inverse | None = None
         self._signs: Array | None = None  # by which the rows were multiplied, if any is negative
+        self._turn: complex = 1  # by which a complex Pmat was multiplied, to take its real part
+        self._comm = Comm()
         self._options: dict[str, Any] = {}  # as setFromOptions saw them; a host may delete them
 
     def create(self, pc: Any) -> None:
@@ -107,13 +112,18 @@ class MultigridPC:
                 f"Pmat has {zeros} zeros on its diagonal, and MultigridPC is for one elliptic "
                 "block; for a whole saddle-point system use saddlekit.petsc.PC"
             )
+        self._turn, self._comm = 1, comm
+        if is_complex(matrix):
+            self._turn = turn = middle_of_sector(matrix, matrix.lengths > 1).conjugate()
+            matrix = matrix.mapped(lambda values: (turn * values).real)
         signs = np.where(matrix.diagonal < 0, -1.0, 1.0)  # coarsening expects a positive diagonal
         self._signs = signs if comm.any(signs < 0) else None
         if self._signs is not None:
             matrix = matrix.scaled(signs).evaluated()
         space, modes = P.getNearNullSpace(), []
         if space:
-            modes = orthonormal(comm, reader.columns(space, matrix.rows, "the near-null space").T)
+            vectors = reader.columns(space, matrix.rows, "the near-null space").T
+            modes = orthonormal(comm, real_parts(comm, vectors))
         weights = np.abs(np.where(matrix.diagonal != 0, matrix.diagonal, 1)) ** -0.5
         inner = Inner(
             "amg",
@@ -134,7 +144,10 @@ class MultigridPC:
         signs, cycle = self._signs, self._cycle
         inverse = cycle if signs is None else Scaled(cycle, signs, np.ones(signs.size))
         with np.errstate(all="ignore"):
-            bridge.apply_to_vecs(partial(inverse, transpose=transpose), x, y)
+            real = partial(inverse, transpose=transpose)
+            bridge.apply_to_vecs(partial(apply_to_parts, self._comm, real), x, y)
+        if self._turn != 1:
+            y.scale(self._turn)
 
 
 def _option(backend: PetscBackend, name: str, default: Any) -> Any:

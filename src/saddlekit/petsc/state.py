@@ -16,6 +16,7 @@ from saddlekit.linalg.petsc import PetscBackend, database
 from saddlekit.options import AUTO, Options
 from saddlekit.petsc import host
 from saddlekit.result import Inertia, Result
+from saddlekit.solver.complex_engine import ComplexEngine
 from saddlekit.solver.engine import Engine
 from saddlekit.solver.iteration import Monitor
 from saddlekit.system.source import Source
@@ -82,7 +83,7 @@ class State:
             self.free(pc)
         if self.engine is None:
             backend = PetscBackend(pc.getComm(), host.prefix(pc))
-            self.engine = Engine(backend, Options(), pc_mode=not self.ksp_mode)
+            self.engine = ComplexEngine(backend, Options(), pc_mode=not self.ksp_mode)
         changed = host.fingerprint(pc) != self._operators
         if self.stage is not Stage.DUE and not self.engine.backend.comm.any(changed):
             return

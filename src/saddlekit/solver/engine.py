@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Engine:
     def __init__(self, backend: Backend, options: Options, pc_mode: bool = False) -> None:
         self.backend, self.options, self.pc_mode = backend, options, pc_mode
         self._sequence: FallbackSequence | None = None
-        self._transposed: Engine | None = None
+        self._transposed: Self | None = None
         self._nested = _nesting(backend, pc_mode)
         self._trial: Trial | None = None
         self._schedule, self._is_counted = Schedule(), False
@@ -185,13 +186,13 @@ class Engine:
         """Ask for a new trial with the next K."""
         self._trial, self.patience = None, math.inf
 
-    def transposed(self) -> Engine:
+    def transposed(self) -> Self:
         """The engine for Kᵀ. If K is symmetric but for rounding, it borrows this one's set-up."""
         if self.options.correction != "none":
             self.set_up()
         system, options = self.system, replace(self.options, correction="none")
         if self._transposed is None:
-            engine = Engine(self.backend.sibling(), options, self.pc_mode)
+            engine = type(self)(self.backend.sibling(), options, self.pc_mode)
             engine.load(system.source.transposed())
             uniform = system.factors is None or not system.comm.any(system.factors != -1)
             if system.symmetric and uniform and system.lift is None:

@@ -40,9 +40,17 @@ class Undetermined(SetupError):
 
 def inertia(sequence: FallbackSequence) -> Inertia:
     """The counts for the sequence's system. The active plan is used if there is one."""
-    system, active = sequence.system, sequence.active
+    system = sequence.system
     if system.source.operator is not None:
         raise Undetermined("the inertia needs the entries of K, and K is matrix-free")
+    if (embedding := system.source.embedding) and embedding.form != "Hermitian":
+        raise InputError("a complex K has an inertia only if it is Hermitian, and this one is not")
+    counts = _counted(sequence)
+    return Inertia(*(count // system.source.width for count in counts))
+
+
+def _counted(sequence: FallbackSequence) -> Inertia:
+    system, active = sequence.system, sequence.active
     sign = _sign_of_standard_form(system)
     if not sign and not is_symmetric(system.source.blocks.K, _weights(system.scaling)):
         raise InputError(
@@ -165,7 +173,9 @@ def _from_new_factors(sequence: FallbackSequence) -> Inertia:
         )
     context = Context(sequence.backend, system, sequence.options)
     node = ordered(Direct(precision="double"), probes)
-    factorise = lambda M: inner.solver(context, "inertia", node, M, symmetric=True, pivot=pivoted)
+    factorise = lambda M: inner.plain_solver(
+        context, "inertia", node, M, symmetric=True, pivot=pivoted
+    )
     K, found = system.source.blocks.K, []
     others = (other_scalings(system.blocks, system.scaling, True) for _ in range(1))
     for scaling in chain([system.scaling], chain.from_iterable(others)):

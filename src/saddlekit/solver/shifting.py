@@ -39,10 +39,11 @@ class Schedule:
         """The next shifts to try, or None if `counts` is (n, m, 0)."""
         if _sign(system.source) < 0:
             counts = Inertia(counts.negative, counts.positive, counts.zero)
-        if counts == (system.blocks.n, system.blocks.m, 0):
+        n, m = (size // system.source.width for size in (system.blocks.n, system.blocks.m))
+        if counts == (n, m, 0):
             return self._accept(system)
         # Only dependent constraints, or an indefinite C, leave fewer than m negative eigenvalues.
-        if counts.negative < system.blocks.m:
+        if counts.negative < m:
             return self._more_c(system)
         return self._more_h(system)
 

@@ -10,6 +10,7 @@ from saddlekit.linalg.matrix import Matrix
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.fields import Field, find_multiplier_fields, joined
 from saddlekit.system.negligible import without_negligible
+from saddlekit.system.phases import real_stand_in
 from saddlekit.system.source import Source
 from saddlekit.system.split import find_multipliers
 from saddlekit.system.triangles import refuse_half_of_k
@@ -26,9 +27,10 @@ def with_found_split(source: Source, triangular: bool) -> Source:
     """
     if source.split is not None:
         return source
+    K = replace(source.blocks, H=real_stand_in(source.blocks.H))
     if not triangular:
-        refuse_half_of_k(source.blocks)
-    multipliers, how = find_multipliers(without_negligible(source.blocks).H)
+        refuse_half_of_k(K)
+    multipliers, how = find_multipliers(without_negligible(K).H)
     comm, size = source.blocks.comm, source.hints.block_size
     if size > 1 and comm.any(multipliers):
         shares = comm.sum(multipliers.reshape(-1, size).sum(axis=0)) * size / source.blocks.n
@@ -60,7 +62,7 @@ def with_fields(
 ) -> Source:
     """An unsplit source, split into these fields, which partition each rank's rows."""
     if is_multiplier is None:
-        K = source.blocks.H
+        K = real_stand_in(source.blocks.H)
 
         def coupled(i: int, j: int) -> bool:
             u = np.zeros(K.rows.size)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from saddlekit.linalg.comm import Array, Comm
+from saddlekit.linalg.parts import is_complex
+from saddlekit.system.phases import axis, signed_sizes
 
 
 class Structure(NamedTuple):
@@ -56,6 +58,9 @@ def find_multiplier_fields(
     """
     if len(diagonals) == 1:
         return [False]
+    if any(map(is_complex, diagonals)):
+        direction = axis(comm, np.concatenate(diagonals))
+        diagonals = [signed_sizes(d, direction) for d in diagonals]
     counts = comm.sum([[np.sum(np.sign(d) == sign) for sign in (1, -1, 0)] for d in diagonals])
     sizes, kinds = np.sum(counts, axis=1), np.argmax(counts, axis=1)
     primal_kind = int(sizes[kinds == 1].sum() > sizes[kinds == 0].sum())

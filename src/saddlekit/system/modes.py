@@ -102,7 +102,10 @@ def _constant_y(system: System) -> list[Array]:
     constant = np.ones(system.blocks.size)
     system.blocks.parts(constant)[0][:] = 0
     constant[system.fixed] = constant[system.empty] = 0
-    return [constant] if system.comm.any(constant) else []
+    if not system.comm.any(constant):
+        return []
+    parts = np.tile(np.eye(system.source.width), constant.size // system.source.width)
+    return list(constant * parts)  # of a complex y, the real and the imaginary constant
 
 
 def _nearest_to_null(system: System) -> list[Array]:

@@ -21,6 +21,7 @@ from saddlekit.system.triangles import refuse_halves
 def recognise(source: Source, triangular: bool = False) -> System:
     """Bring K to standard form, in a few passes over its entries."""
     source = with_pmat_read(with_found_split(source, triangular))
+    embedding, width = source.embedding, source.width
     raw, comm = without_negligible(source.blocks), source.blocks.comm
     fixed = (raw.lengths == 1) & (raw.diagonal != 0)
     blocks, lift = _without_columns(raw, fixed)
@@ -31,7 +32,7 @@ def recognise(source: Source, triangular: bool = False) -> System:
     symmetric = h_symmetric and coupled
     # The last rows of a triangle look like Dirichlet rows, but for the latter B has lost entries.
     zeroed = lift is not None and bool(lift.A.nnz or lift.B.nnz) and bool(raw.A.nnz and raw.B.nnz)
-    if not triangular and (not symmetric or (lift and not (zeroed and coupled))):
+    if not (triangular or embedding) and (not symmetric or (lift and not (zeroed and coupled))):
         free = blocks if zeroed else None
         refuse_halves(blocks if zeroed and coupled else raw, source.blocks, free)
     changed = comm.any(factors != 1)
@@ -55,14 +56,15 @@ def recognise(source: Source, triangular: bool = False) -> System:
         factors if changed else None,
         lift,
     )
+    form = Choice("form", "symmetric" if symmetric else "unsymmetric", _describe(factors, raw))
     system.choices = [
-        Choice("split", f"n = {raw.n}, m = {raw.m}", str(source.split)),
-        Choice("form", "symmetric" if symmetric else "unsymmetric", _describe(factors, raw)),
+        Choice("split", f"n = {raw.n // width}, m = {raw.m // width}", str(source.split)),
+        Choice("form", embedding.form, "iterated in its real form") if embedding else form,
         Choice("equilibration", scaling.description, ""),
     ]
     for count, what in ((comm.count(fixed), "fixed"), (comm.count(empty), "empty")):
         if count:
-            system.choices.append(Choice(f"{what} rows", count, "solved on their own"))
+            system.choices.append(Choice(f"{what} rows", count // width, "solved on their own"))
     find_modes(system)
     return system
 

@@ -7,9 +7,11 @@ import numpy as np
 from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import is_complex
 from saddlekit.linalg.seam import Operator
 from saddlekit.result import Shifts
 from saddlekit.system.blocks import Blocks
+from saddlekit.system.embedding import Embedding
 from saddlekit.system.fields import Field, Structure
 
 
@@ -32,6 +34,10 @@ class Hints:
     def structure(self) -> Structure:
         """The block size and near-null space of x as a whole."""
         return Structure(self.block_size, self.near_nullspace)
+
+    def matrices(self) -> dict[str, Matrix]:
+        """Those that are given, by name."""
+        return {name: M for name, M in vars(self).items() if isinstance(M, Matrix)}
 
     def with_structure(self, structure: Structure) -> Hints:
         """These hints, with whatever `structure` knows."""
@@ -66,6 +72,19 @@ class Source:
     original: tuple[Operator, Operator] | None = None  # K and Kᵀ by the object that was read
     shifts: Shifts = Shifts()  # noqa: RUF009
     unshifted: Source | None = None  # the caller's K, if this one has shifts
+    embedding: Embedding | None = None  # if this is the real form of a complex system
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether any of its matrices is."""
+        grids = filter(None, (self.blocks, self.pmat))
+        blocks = [M for K in grids for M in (K.H, K.B, K.A, K.C)]
+        return any(map(is_complex, [*blocks, *self.hints.matrices().values()]))
+
+    @property
+    def width(self) -> int:
+        """The rows that it has for each of the caller's."""
+        return 2 if self.embedding else 1
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -85,6 +104,7 @@ class Source:
             pmat=self.pmat and self.pmat.transposed(),
             hints=replace(hints, H=H, S=S, W=W, Fp=Fp),
             unshifted=None,
+            embedding=self.embedding and self.embedding.transposed(),
             operator=self.transpose,
             transpose=self.operator,
             nullspace=self.transpose_nullspace,

@@ -173,7 +173,9 @@ class System:
 
     def name_rows(self, sizes: Array, most: int = 8) -> tuple[list[int], str]:
         """The rows that carry most of `sizes`, in the caller's numbering, and a phrase for them."""
-        blocks = self.blocks
+        blocks, width = self.blocks, self.source.width
+        if width > 1:  # the first row of a pair speaks for both
+            sizes = np.kron(np.hypot(sizes[::2], sizes[1::2]), [1, 0])
         found = np.flatnonzero(sizes > 1e-3 * self.comm.max(sizes))
         count = int(self.comm.sum(found.size))
         found = found[np.argsort(-sizes[found], kind="stable")[:100]]
@@ -182,12 +184,12 @@ class System:
         else:
             numbers = np.concatenate([blocks.H.rows.ids, blocks.n + blocks.C.rows.ids])[found]
         pairs = self.comm.concatenate(np.column_stack([-sizes[found].round(6), numbers]))
-        rows = [int(row) for _, row in sorted(pairs.tolist())][:100]
+        n, rows = blocks.n // width, [int(row) // width for _, row in sorted(pairs.tolist())][:100]
         shown = sorted(rows[:most])
         groups = {"K": shown}
         if not self.source.assembled:
-            groups = {"H": [row for row in shown if row < blocks.n]}
-            groups["A"] = [row - blocks.n for row in shown if row >= blocks.n]
+            groups = {"H": [row for row in shown if row < n]}
+            groups["A"] = [row - n for row in shown if row >= n]
         phrase = " and ".join(
             f"row{'s' * (len(group) > 1)} {', '.join(map(str, group))} of {name}"
             for name, group in groups.items()

@@ -38,11 +38,11 @@ class PetscBackend:
     together before each new matrix or inner solver and in `release`.
     """
 
-    name = "petsc"
+    name, complex_scalars = "petsc", bridge.IS_COMPLEX
 
     def __init__(self, comm: Any, prefix: str = "") -> None:
-        if PETSc.ScalarType is not np.float64:
-            raise InputError("saddlekit needs a PETSc built with real double-precision scalars")
+        if PETSc.RealType is not np.float64:
+            raise InputError("saddlekit needs a PETSc built with double-precision scalars")
         self.comm = PetscComm(comm)
         self.petsc_comm = self.comm.petsc
         self.prefix = f"{prefix}saddle_"
@@ -107,7 +107,7 @@ class PetscBackend:
                 failure = None if guessed else type(error)(*error.args)
         if failure is not None:
             raise failure
-        gathered = partial(GatheredLU, mat, self.comm, inner)
+        gathered = partial(GatheredLU, mat, matrix, inner)
         return KSPInverse(mat, matrix, prefix, inner, {}, gathered)
 
     def coarsen(self, role: str, matrix: Matrix, inner: Inner) -> list[tuple[Matrix, Matrix]]:
@@ -243,4 +243,4 @@ def _can_refresh(earlier: KSPInverse, matrix: Matrix, inner: Inner) -> bool:
 
 
 def _iterate(ksp: Any) -> Array:
-    return ksp.buildSolution().array_r.copy()
+    return ksp.buildSolution().array_r.real.copy()

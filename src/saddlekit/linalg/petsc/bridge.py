@@ -8,15 +8,25 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
+from saddlekit.errors import RealBuildError
 from saddlekit.linalg.comm import Array
+from saddlekit.linalg.parts import assign, is_complex
 from saddlekit.linalg.seam import Operator
 
+IS_COMPLEX = np.dtype(PETSc.ScalarType).kind == "c"
 ZERO_PIVOT_ERRORS = (71, 81)  # PETSC_ERR_MAT_LU_ZRPVT and PETSC_ERR_MAT_CH_ZRPVT
 _FACTORISATION_ERRORS = (*ZERO_PIVOT_ERRORS, 55, 76)  # with PETSC_ERR_MEM and PETSC_ERR_LIB
 
 
+def check_scalars(values: Any, name: str) -> None:
+    """Refuse complex values that this PETSc cannot hold."""
+    if is_complex(values) and not IS_COMPLEX:
+        raise RealBuildError(name)
+
+
 def to_vec(values: Array, comm: Any) -> Any:
     """A Vec that holds a copy of this rank's `values`."""
+    check_scalars(values, "a vector")
     vec = PETSc.Vec().create(comm)
     vec.setSizes((values.size, PETSc.DECIDE))
     vec.setType(PETSc.Vec.Type.STANDARD)
@@ -26,6 +36,7 @@ def to_vec(values: Array, comm: Any) -> Any:
 
 def to_dense(columns: Array, comm: Any) -> Any:
     """A dense Mat that holds a copy of this rank's rows of some vectors."""
+    check_scalars(columns, "a vector")
     sizes = (len(columns), PETSc.DECIDE), (PETSc.DECIDE, columns.shape[1])
     mat = PETSc.Mat().createDense(sizes, comm=comm)
     mat.setUp()
@@ -58,18 +69,24 @@ def _hollow_vec(sizes: tuple[int, int], comm: Any) -> Any:
 
 @contextmanager
 def lent(vecs: tuple[Any, ...], *arrays: Array) -> Iterator[tuple[Any, ...]]:
-    """Let `vecs` work on `arrays`, which must be contiguous float64, without a copy."""
-    for vec, array in zip(vecs, arrays, strict=True):
-        vec.placeArray(array if array.flags.writeable else array.copy())
+    """Let `vecs` work on contiguous `arrays`, of which the last takes the result.
+
+    They are copied only if they are read-only, or real under a complex PETSc.
+    """
+    placed = [np.require(array, PETSc.ScalarType, "W") for array in arrays]
+    for vec, array in zip(vecs, placed, strict=True):
+        vec.placeArray(array)
     try:
         yield vecs
+        if placed[-1] is not arrays[-1]:
+            assign(arrays[-1], placed[-1])
     finally:
         for vec in vecs:
             vec.resetArray(force=True)
 
 
 class Shell:
-    """The context of a Python Mat or PC that applies an operator.
+    """The context of a Python Mat or PC that applies a real operator to real vectors.
 
     An exception must not cross PETSc, where it would leave vectors locked. It is kept in `error`,
     and the output is made infinite so that the iteration ends.
@@ -91,7 +108,7 @@ class Shell:
 
     def _apply(self, operator: Any, x: Any, y: Any) -> None:
         try:
-            apply_to_vecs(operator, x, y)
+            apply_to_vecs(partial(_on_real_part, operator) if IS_COMPLEX else operator, x, y)
         except BaseException as error:  # noqa: BLE001
             self.error = error
             y.set(np.inf)
@@ -106,6 +123,11 @@ class Shell:
         error, self.error = self.error, None
         if error is not None:
             raise error
+
+
+def _on_real_part(operator: Operator, b: Array, out: Array) -> None:
+    operator(b.real.copy(), image := np.empty(out.size))
+    out[:] = image
 
 
 def shell_mat(shell: Shell, size: int, comm: Any) -> Any:

@@ -28,7 +28,7 @@ class OnFirstRank:
         with comm.together():
             if first.size:
                 alone = Layout(PetscComm(PETSc.COMM_SELF), first.size)
-                self._inverse = factorise(from_mat(whole, alone, alone))
+                self._inverse = factorise(from_mat(whole, alone, alone, matrix.dtype))
         description = comm.mpi.bcast(self._inverse and self._inverse.description)
         self.description = f"{description}, on one rank"
 
@@ -51,11 +51,12 @@ class GatheredLU:
     This is PCREDUNDANT with a factorisation that pivots, which PETSc's own LU does not.
     """
 
-    def __init__(self, mat: Any, comm: Comm, inner: Inner) -> None:
+    def __init__(self, mat: Any, matrix: Matrix, inner: Inner) -> None:
+        comm = matrix.comm
         whole = mat.getRedundantMatrix(comm.size, PETSc.COMM_SELF) if comm.size > 1 else mat
         layout = Layout(Comm(), mat.getSize()[0])
         with comm.together():
-            self._lu = SuperLU(from_mat(whole, layout, layout), inner)
+            self._lu = SuperLU(from_mat(whole, layout, layout, matrix.dtype), inner)
         self._comm, self._rows = comm, slice(*mat.getOwnershipRange())
         self.description = self._lu.description + ", on every rank" * (comm.size > 1)
 

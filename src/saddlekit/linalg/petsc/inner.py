@@ -12,6 +12,7 @@ from saddlekit.linalg import mumps
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import RetryError, SingularError
 from saddlekit.linalg.matrix import Fingerprint, Matrix
+from saddlekit.linalg.parts import assign
 from saddlekit.linalg.petsc import bridge, database
 from saddlekit.linalg.petsc.matrix import read_mat, to_mat
 from saddlekit.linalg.petsc.recipes import FACTORISATIONS, Recipe
@@ -128,12 +129,12 @@ class KSPInverse:
         if self._bypass:
             (bridge.transposed(self.own) if transpose else self.own)(b, out)
             return
-        if b.dtype != PETSc.ScalarType:
-            self(b.astype(PETSc.ScalarType), solution := np.empty(b.shape), transpose)
+        if b.dtype == np.float32:
+            self(b.astype(float), solution := np.empty(b.shape), transpose)
             out[:] = solution
             return
         if b.ndim > 1:
-            out[:] = bridge.solve_columns(self.ksp, b)
+            assign(out, bridge.solve_columns(self.ksp, b))
             self.shell.reraise()
             return
         if transpose and self._transposes is None:
@@ -149,9 +150,10 @@ class KSPInverse:
             self.capped += self.ksp.getConvergedReason() == self.ksp.ConvergedReason.DIVERGED_MAX_IT
 
     def negative_pivots(self) -> int | None:
-        """See `Inverse`. Of PETSc's packages only MUMPS is asked."""
+        """See `Inverse`. Of PETSc's packages only MUMPS is asked, which counts real pivots."""
         pc = self.ksp.getPC()
-        if self.iterative or (pc.getType(), self._package()) != ("cholesky", "mumps"):
+        counts = (pc.getType(), self._package()) == ("cholesky", "mumps") and not bridge.IS_COMPLEX
+        if self.iterative or not counts:
             return negative_pivots(self.own)
         factor = pc.getFactorMatrix()
         counts_root = self.rows.comm.size == 1 or factor.getMumpsIcntl(13) > 0
@@ -183,7 +185,7 @@ class KSPInverse:
         except PETSc.Error:
             return False
         u, Bu = self._probe(self.ksp.getPC().apply, seed=2)
-        return abs(v.dot(Bu) - u.dot(Btv)) <= _ADJOINT_RTOL * Bu.norm()
+        return abs(v.tDot(Bu) - u.tDot(Btv)) <= _ADJOINT_RTOL * Bu.norm()
 
     def _probe(self, apply: Callable[[Any, Any], None], seed: int) -> tuple[Any, Any]:
         """A random Vec and its image. They are new ones, since an error leaves Vecs locked."""

@@ -8,8 +8,8 @@ from petsc4py import PETSc
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.petsc import aij
-from saddlekit.linalg.petsc.bridge import to_vec
-from saddlekit.linalg.petsc.storage import BorrowedMat, MatStorage, as_host_aij, mat_on
+from saddlekit.linalg.petsc.bridge import IS_COMPLEX, to_vec
+from saddlekit.linalg.petsc.storage import BorrowedMat, MatStorage, as_host_aij, local_rows, mat_on
 from saddlekit.linalg.rows import LocalRows
 
 
@@ -18,18 +18,22 @@ def read_mat(mat: Any, rows: Layout, cols: Layout, copy: bool) -> Matrix:
 
     Unless `copy`, an AIJ Mat is used in place. It is never changed, and the result follows what
     the caller does to it later, except that `nnz`, `diagonal` and `fingerprint` keep their first
-    values.
+    values. On a complex PETSc it is always copied, and is real if its entries are.
     """
     ours = as_host_aij(mat)
+    if IS_COMPLEX:
+        blocks = aij.blocks(ours, rows.size, readonly=True)[0]
+        dtype = complex if rows.comm.any([b.data.imag.any() for b in blocks]) else float
+        return Matrix(MatStorage(local_rows(ours, cols, True, dtype).copy(), rows, cols))
     if mat.getType() not in ("seqaij", "mpiaij"):
         return Matrix(MatStorage.of(ours, rows, cols))
     matrix = Matrix(BorrowedMat(ours, rows, cols))
     return matrix.copy() if copy else matrix
 
 
-def from_mat(mat: Any, rows: Layout, cols: Layout) -> Matrix:
+def from_mat(mat: Any, rows: Layout, cols: Layout, dtype: Any = float) -> Matrix:
     """A Mat that nobody will change, without a copy if it is AIJ."""
-    return Matrix(MatStorage.of(as_host_aij(mat), rows, cols))
+    return Matrix(MatStorage.of(as_host_aij(mat), rows, cols, dtype))
 
 
 def read_level(P: Any, A: Any, fine: Layout) -> tuple[Matrix, Matrix]:
@@ -43,7 +47,9 @@ def read_level(P: Any, A: Any, fine: Layout) -> tuple[Matrix, Matrix]:
 
     def copied(mat: Any, rows: Layout) -> Matrix:
         (own, away), ghosts = aij.blocks(mat, rows.size, readonly=True)
-        blocks = (b.with_data(b.data.copy()) for b in (own._replace(columns=coarse.size), away))
+        blocks = (
+            b.with_data(b.data.real.copy()) for b in (own._replace(columns=coarse.size), away)
+        )
         return Matrix.from_local(
             LocalRows(tuple(blocks), comm.ghosts(coarse, ghosts)), rows, coarse
         )

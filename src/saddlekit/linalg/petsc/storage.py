@@ -11,8 +11,9 @@ from petsc4py import PETSc
 from saddlekit.errors import InputError
 from saddlekit.linalg.assembly import from_arrays
 from saddlekit.linalg.comm import Array, Layout
+from saddlekit.linalg.parts import as_type
 from saddlekit.linalg.petsc import aij
-from saddlekit.linalg.petsc.bridge import hollow_vecs
+from saddlekit.linalg.petsc.bridge import IS_COMPLEX, hollow_vecs
 from saddlekit.linalg.rows import Block, LocalRows
 from saddlekit.linalg.storage import Storage
 
@@ -20,7 +21,7 @@ _SHORT_ROW = 30  # entries
 
 
 def mat_on(local: LocalRows, rows: Layout, cols: Layout) -> Any:
-    """A Mat on the arrays of `local`, of which it copies only those of the ghost block."""
+    """A Mat on the arrays of `local`, but for its ghost block and values of another type."""
     comm: Any = rows.comm
     comm.free_dropped()
     own, *away = local.blocks
@@ -37,7 +38,7 @@ def _sorted(block: Block) -> tuple[Array, ...]:
     matrix = block.csr
     if not matrix.has_sorted_indices:
         block = Block.of(matrix.sorted_indices(), PETSc.IntType)
-    return block[:3]
+    return *block[:2], as_type(block.data, PETSc.ScalarType)
 
 
 def as_host_aij(mat: Any) -> Any:
@@ -54,15 +55,20 @@ class MatStorage(Storage):
     """See `Storage`. Rows that we have computed get their Mat when PETSc first needs it."""
 
     @classmethod
-    def of(cls, mat: Any, rows: Layout, cols: Layout) -> Self:
-        """The storage of an AIJ Mat that nobody will change."""
-        storage = cls(_local_rows(mat, cols, readonly=False), rows, cols)
+    def of(cls, mat: Any, rows: Layout, cols: Layout, dtype: Any = float) -> Self:
+        """The storage of an AIJ Mat that nobody will change, and whose entries have this type."""
+        storage = cls(local_rows(mat, cols, readonly=False, dtype=dtype), rows, cols)
         storage.mat = mat
         return storage
 
     @staticmethod
     def types(largest: int, scalar: Any) -> tuple[Any, Any]:
-        return PETSc.IntType, PETSc.ScalarType
+        return PETSc.IntType, np.result_type(scalar, float)
+
+    @property
+    def dtype(self) -> Any:
+        """That of the entries, which may be real in a complex Mat."""
+        return self.local().blocks[0].data.dtype
 
     @cached_property
     def mat(self) -> Any:
@@ -74,11 +80,11 @@ class MatStorage(Storage):
         return *hollow_vecs(self.mat), hollow_vecs(self.mat)[1]
 
     def mult(self, x: Array, out: Array, scale: Any, base: Array) -> None:
-        if self.rows.comm.size == 1:
+        if self.rows.comm.size == 1 or out.dtype != PETSc.ScalarType:
             super().mult(x, out, scale, base)
             return
-        if not (out.flags.carray and out.dtype == PETSc.ScalarType):
-            raise TypeError("a product needs a contiguous vector of PETSc's scalars to write into")
+        if not out.flags.carray:
+            raise TypeError("a product needs a contiguous vector to write into")
         # MatMultAdd saves a pass over the vectors, but on long rows it can be far slower than
         # MatMult. The two send the same messages, so each rank may choose for itself.
         if scale == 1 and self.local().blocks[0].data.size < _SHORT_ROW * base.size:
@@ -96,15 +102,19 @@ class MatStorage(Storage):
 
     def mult_transpose(self, y: Array) -> Array:
         out = np.empty(self.cols.size, PETSc.ScalarType)
-        _on_arrays(self.mat.multTranspose, self._vecs[1::-1], y, out)
-        return out
+        _on_arrays(self.mat.multTranspose, self._vecs[1::-1], as_type(y, out.dtype), out)
+        return as_type(out, self.dtype)
 
     def transposed(self) -> Any:
-        return MatStorage.of(self._operand().transpose(PETSc.Mat()), self.cols, self.rows)
+        return MatStorage.of(
+            self._operand().transpose(PETSc.Mat()), self.cols, self.rows, self.dtype
+        )
 
     def times(self, other: MatStorage) -> Any:
         product = aij.forget_factors(self._operand().matMult(other._operand()))
-        return MatStorage.of(product, self.rows, other.cols)
+        return MatStorage.of(
+            product, self.rows, other.cols, np.result_type(self.dtype, other.dtype)
+        )
 
     def select(
         self, rows: Array, layout: Layout, columns: Sequence[tuple[Array, Layout]]
@@ -115,7 +125,7 @@ class MatStorage(Storage):
             shuffled = target.comm.any(np.diff(cols) < 0)
             order = np.argsort(cols) if shuffled else slice(None)
             mat = self._operand().createSubMatrix(row_set, _index_set(cols[order], self.cols))
-            part = MatStorage.of(mat, layout, target)
+            part = MatStorage.of(mat, layout, target, self.dtype)
             if shuffled:
                 steps = np.arange(cols.size + 1)
                 moves = from_arrays(np.ones(cols.size), target.ids[order], steps, target)
@@ -151,15 +161,18 @@ class BorrowedMat(MatStorage):
         sizes = self.rows.size, self.cols.size
         if not self.mat.isAssembled() or self.mat.getLocalSize() != sizes:
             raise InputError("a matrix in use has been resized, or changed and not assembled")
-        self._local, self._seen = _local_rows(self.mat, self.cols, readonly=True), self._state()
+        self._local, self._seen = local_rows(self.mat, self.cols, readonly=True), self._state()
         return self._local
 
     def _state(self) -> tuple[int, int, bool]:
         return self.mat.stateGet(), aij.pattern_state(self.mat), self.mat.isAssembled()
 
 
-def _local_rows(mat: Any, cols: Layout, readonly: bool) -> LocalRows:
+def local_rows(mat: Any, cols: Layout, readonly: bool, dtype: Any = float) -> LocalRows:
+    """This rank's rows of an AIJ Mat, on its own arrays unless their type is another."""
     blocks, ghosts = aij.blocks(mat, mat.getLocalSize()[0], readonly)
+    if IS_COMPLEX:
+        blocks = tuple(block._replace(data=as_type(block.data, dtype)) for block in blocks)
     return LocalRows(blocks, cols.comm.ghosts(cols, ghosts))
 
 

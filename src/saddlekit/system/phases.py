@@ -1,0 +1,53 @@
+"""What takes the place of signs in a complex K: the directions that its entries share."""
+
+import cmath
+import math
+
+import numpy as np
+
+from saddlekit.linalg.comm import Array, Comm
+from saddlekit.linalg.matrix import Matrix
+from saddlekit.linalg.parts import is_complex
+
+
+def axis(comm: Comm, values: Array, agreement: float = 1e-8) -> complex:
+    """The mean line through 0 on which the values lie, as the direction of most of them.
+
+    It is the real axis unless the mean of their squared directions has the modulus `agreement`.
+    """
+    directions = np.sign(values)
+    squares, total, count = comm.sum(
+        np.array([directions @ directions, directions.sum(), np.count_nonzero(values)], complex)
+    )
+    line = np.sqrt(squares / abs(squares)) if abs(squares) > agreement * count.real else 1 + 0j
+    return complex(-line if (total / line).real < 0 else line)
+
+
+def right_angle(direction: complex) -> complex:
+    """The nearest power of i."""
+    return (1 + 0j, 1j, -1 + 0j, -1j)[round(2 * cmath.phase(direction) / math.pi) % 4]
+
+
+def middle_of_sector(H: Matrix, rows: Array, real: complex = 1) -> complex:
+    """The direction that halves the numerical range of H = `real` (H_r + i H_i).
+
+    The range starts at the axis that the diagonal of these `rows` is near. On a smooth vector the
+    other part of H may count up to about n times as much as it does on the diagonal.
+    """
+    diagonal = axis(H.comm, H.diagonal[rows])
+    edge = real * right_angle(diagonal / real)
+    width = math.atan(H.rows.total * math.tan(cmath.phase(diagonal / edge)))
+    return edge * cmath.rect(1, width / 2)
+
+
+def signed_sizes(values: Array, direction: complex) -> Array:
+    """The moduli, negated for the values that point away from `direction`."""
+    return np.where((values * direction.conjugate()).real < 0, -1, 1) * np.abs(values)
+
+
+def real_stand_in(K: Matrix) -> Matrix:
+    """A real matrix with the sizes of a square K, and signs that no common factor of K changes."""
+    if not is_complex(K):
+        return K
+    direction = axis(K.comm, K.diagonal)
+    return K.mapped(lambda values: signed_sizes(values, direction))
