@@ -110,6 +110,19 @@ def test_time_harmonic_flow_takes_real_multigrid(route, omega, request):
 
 
 @pytest.mark.parallel([1, 2])
+@pytest.mark.parametrize("route", COMPLEX_ROUTES)
+def test_eddy_currents_take_the_gauge(route, request):
+    pytest.importorskip("skfem")
+    p = gallery.build("eddy3d", 3000)
+    options = {"schur": "gauge"} if route in ("scipy", "api") else {}
+    if not options:
+        request.getfixturevalue("petsc_options")("-saddle_schur gauge")
+    outcome = run(route, p.K, p.b, **options)
+    assert_close(outcome.z, splu(p.K.tocsc()).solve(p.b), 1e-5)
+    assert outcome.steps < 90
+
+
+@pytest.mark.parallel([1, 2])
 @pytest.mark.parametrize("route", COMPLEX_ROUTES[:3])
 def test_singular_and_inconsistent_systems(route):
     H, A = harmonic(5, 10)

@@ -5,13 +5,14 @@ formulation" of Day and Heroux, SIAM J. Sci. Comput. 23, 2001). The transpose of
 real form of the adjoint, so it is symmetric just if the complex matrix is Hermitian.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.parts import times_i
-from saddlekit.linalg.seam import Inverse
 
 _ROUNDING = 1e-12  # of a row's terms, by which the two rows of a pair may differ
 
@@ -38,26 +39,26 @@ def real_form(M: Matrix, values: Array | None = None) -> Matrix:
 
 
 def complex_form(M: Matrix) -> Matrix | None:
-    """The matrix of which a square M is the real form, if any; of a real type if it is real."""
+    """The matrix of which M is the real form, if any; of a real type if it is real."""
     comm = M.comm
-    if comm.any(M.rows.size % 2):
+    if comm.any(M.rows.size % 2 or M.cols.size % 2):
         return None
-    u = M.rows.noise(21)
+    u = M.cols.noise(21)
     mismatch = M.apply(times_i(u)) - times_i(M.apply(u))
     if comm.any(np.abs(mismatch) > _ROUNDING * abs(M).apply(np.ones(u.size))):
         return None
-    first, half = M.local[::2], Layout(comm, M.rows.size // 2)
+    first, (rows, cols) = M.local[::2], (Layout(comm, of.size // 2) for of in (M.rows, M.cols))
     columns, is_imaginary = np.divmod(M.labels[first.indices], 2)
     values = first.data * np.where(is_imaginary, -1j, 1) if comm.any(is_imaginary) else first.data
-    rows = sp.csr_array((values, columns, first.indptr), shape=(half.size, half.total))
-    rows.sum_duplicates()
-    return Matrix.from_rows(rows.data, rows.indices, rows.indptr, half, half)
+    half = sp.csr_array((values, columns, first.indptr), shape=(rows.size, cols.total))
+    half.sum_duplicates()
+    return Matrix.from_rows(half.data, half.indices, half.indptr, rows, cols)
 
 
 class RealFormInverse:
     """The inverse of a real form, from that of its `complex_form`."""
 
-    def __init__(self, inverse: Inverse, is_real: bool) -> None:
+    def __init__(self, inverse: Callable[..., None], is_real: bool) -> None:
         self._inverse, self._is_real = inverse, is_real
         self.singular = getattr(inverse, "singular", False)
         self.description = "real, for both parts" if is_real else "complex"

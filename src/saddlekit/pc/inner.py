@@ -108,7 +108,9 @@ def plain_solver(context: Context, role: str, node: Node | None, M: Matrix, **kn
         "sor": lambda: Cycle(M, [], inner.precision),
         "ilu": lambda: Incomplete(M, inner.precision, symmetric=inner.symmetric),
         "adaptive": lambda: adaptive(backend, role, M, inner),
-        "ams": lambda: AuxiliarySpace(backend, role, M, inner, context.system.hints),
+        "ams": lambda: AuxiliarySpace(
+            backend, role, M, inner, known.get("hints", context.system.hints)
+        ),
         "amg": lambda: multigrid(backend, role, M, inner),
     }
     inverse = context.record.inverses[role] = backend.inverse(role, M, inner, ours.get(inner.kind))

@@ -17,7 +17,7 @@ from saddlekit.pc.inner import Scaled
 from saddlekit.pc.multigrid.build import multigrid
 from saddlekit.petsc import host
 from saddlekit.system.modes import orthonormal
-from saddlekit.system.phases import middle_of_sector
+from saddlekit.system.phases import sector
 from saddlekit.system.symmetry import is_symmetric
 
 _Failed = PETSc.PC.FailedReason
@@ -114,8 +114,8 @@ class MultigridPC:
             )
         self._turn, self._comm = 1, comm
         if is_complex(matrix):
-            self._turn = turn = middle_of_sector(matrix, matrix.lengths > 1).conjugate()
-            matrix = matrix.mapped(lambda values: (turn * values).real)
+            self._turn, weight = sector(comm, matrix.diagonal[matrix.lengths > 1])
+            matrix = matrix.mapped(lambda values: ((weight or 1) * self._turn * values).real)
         signs = np.where(matrix.diagonal < 0, -1.0, 1.0)  # coarsening expects a positive diagonal
         self._signs = signs if comm.any(signs < 0) else None
         if self._signs is not None:

@@ -116,7 +116,9 @@ def _schur(tree: Schur, probes: Probes, needs: Needs) -> Schur:
         return tree.filled(h=h, s=Direct() if probes.is_small else Multigrid(), fact_type="full")
     if tree.schur == "gauge":
         known = probes.hints.G is not None and probes.hints.near_nullspace is not None
-        curl = Multigrid("ams") if known else Krylov(Smoother("ilu"))
+        curl = (
+            Multigrid("ams") if known or probes.system.is_time_harmonic else Krylov(Smoother("ilu"))
+        )
         return tree.filled(h=curl, s=Multigrid(), fact_type="full")
     tree = tree if tree.h else replace(tree, h=_h_solver(probes, needs))
     exact_h = isinstance(tree.h, Direct) or probes.h_diagonal

@@ -203,7 +203,7 @@ class Probes:
     @cached_property
     def h_annihilates_gradients(self) -> bool:
         """Whether H is small on range(Aᵀ), as curl-curl is on the gradients of a gauge."""
-        plain = self.system.symmetric and not self.h_diagonal
+        plain = (self.system.symmetric or self.system.is_time_harmonic) and not self.h_diagonal
         if not (self.h_positive and plain and self.m):
             return False
         H, B = self.H, self.blocks.B

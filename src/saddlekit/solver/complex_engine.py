@@ -1,5 +1,6 @@
 """The engine that the interfaces use, which takes complex systems and vectors too."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -46,7 +47,10 @@ class ComplexEngine(Engine):
         return self.embedding.layout if self.embedding else self.system.layout
 
     def load(self, source: Source, keep: bool = False) -> None:
-        super().load(self._real(source), keep)
+        started = time.perf_counter()
+        source = self._real(source)
+        self._unbilled += time.perf_counter() - started
+        super().load(source, keep)
 
     def solve(
         self,

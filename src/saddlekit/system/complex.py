@@ -1,9 +1,10 @@
 """A complex system as the real one that the methods solve.
 
-A time-harmonic H is H_r + i H_i, with both parts semidefinite. Turned by −45° it is the real,
-definite (H_r + H_i)/√2 plus an imaginary part that is no larger, whatever the frequency. So an
-inner solver for that real matrix serves for H (Bai, Benzi and Chen, Numer. Algorithms 56, 2011;
-Axelsson, Neytcheva and Ahmad, Numer. Algorithms 66, 2014). y is turned too, so A stays real.
+A time-harmonic H is H_r + i H_i, with both parts semidefinite. Its eigenvalues relative to the real
+H_r + H_i lie between 1 and i at any frequency, so an inner solver for that matrix serves for H
+(Axelsson, Neytcheva and Ahmad, Numer. Algorithms 66, 2014). A real Krylov method sees those
+eigenvalues and their conjugates. Most belong to rough vectors, and lie in the direction of diag(H).
+So the rows of H are turned to make that real, and y is turned back to keep A real.
 """
 
 from dataclasses import replace
@@ -19,7 +20,7 @@ from saddlekit.linalg.seam import Operator
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.embedding import Embedding, Form
 from saddlekit.system.fields import Field, Structure
-from saddlekit.system.phases import axis, middle_of_sector, right_angle
+from saddlekit.system.phases import axis, right_angle, sector
 from saddlekit.system.source import Hints, Source
 from saddlekit.system.symmetry import TOLERANCE
 from saddlekit.system.triangles import refuse_halves
@@ -46,12 +47,13 @@ def embedded(source: Source, triangular: bool, embedding: Embedding | None = Non
         return Blocks(*(real_form(block[0], turned(*block)) for block in four))
 
     def to_precondition(H: Matrix) -> Matrix | None:
-        """The real part of the turned H, if that has a positive diagonal and H has not."""
-        diagonal = lx * embedding.conjugated(H.diagonal)
-        is_turned = H.comm.any(np.abs(diagonal.imag) > TOLERANCE * diagonal.real)
-        if embedding.layout.total <= _EXACT or not is_turned or H.comm.any(diagonal.real < 0):
+        """H_r + H_i, if that has a positive diagonal."""
+        weights = embedding.weight * lx
+        if not embedding.weight or H.comm.any(
+            (weights * embedding.conjugated(H.diagonal)).real < 0
+        ):
             return None
-        return real_form(H, turned(H, lx, rx).real)
+        return real_form(H, turned(H, weights, rx).real)
 
     def real_product(product: Operator | None, by: Embedding) -> Operator | None:
         def apply(v: Array, out: Array) -> None:
@@ -117,23 +119,19 @@ def _embedding(source: Source, triangular: bool) -> Embedding:
     left, right = np.ones((2, K.size), complex)
     if form == "complex, general" and not triangular:
         refuse_halves(moduli := _moduli(K), moduli)
+    weight = 0j
     if form != "Hermitian":
         (lx, ly), ry = K.parts(left), K.parts(right)[1]
-        h, b, a = _directions(K, K.parts(weights)[0] > 0, exact=layout.total <= _EXACT)
-        lx[:], ly[:], ry[:] = h.conjugate(), a.conjugate(), h * b.conjugate()
+        b, a = (axis(K.comm, M.values, _ALIGNED) for M in (K.B, K.A))
+        turn, weight = sector(K.comm, K.H.diagonal[K.parts(weights)[0] > 0], b)
+        if layout.total <= _EXACT:
+            (turn, b, a), weight = map(right_angle, (turn, b, a)), 0j
+        lx[:], ly[:], ry[:] = turn, a.conjugate(), (turn * b).conjugate()
         alone = (weights == 0) & (K.diagonal != 0)
         left[alone] = np.sign(K.diagonal * right)[alone].conj()
     if source.order is not None:
         left[source.order], right[source.order] = left.copy(), right.copy()
-    return Embedding(form, layout, left, right)
-
-
-def _directions(K: Blocks, free: Array, exact: bool) -> tuple[complex, ...]:
-    """Those of H, of B and of A."""
-    b, a = (axis(K.comm, M.values, _ALIGNED) for M in (K.B, K.A))
-    if exact:
-        return tuple(map(right_angle, (axis(K.comm, K.H.diagonal[free]), b, a)))
-    return middle_of_sector(K.H, free, b), b, a
+    return Embedding(form, layout, left, right, weight)
 
 
 def _moduli(K: Blocks) -> Blocks:

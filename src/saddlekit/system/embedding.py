@@ -19,12 +19,16 @@ class Embedding(NamedTuple):
     layout: Layout  # of the complex rows
     left: Array
     right: Array
+    weight: (
+        complex  # the inner solver for the turned H is built on Re(weight · H), unless this is 0
+    )
     conjugate: bool = False
 
     def transposed(self) -> Embedding:
         """That of Kᵀ."""
         left, right = self.right.conj(), self.left.conj()
-        return self._replace(left=left, right=right, conjugate=not self.conjugate)
+        weight = self.weight.conjugate()
+        return Embedding(self.form, self.layout, left, right, weight, not self.conjugate)
 
     def real_rhs(self, b: Array) -> Array:
         return interleaved(self.left * self.conjugated(b))

@@ -9,6 +9,9 @@ from saddlekit.linalg.comm import Array, Comm
 from saddlekit.linalg.matrix import Matrix
 from saddlekit.linalg.parts import is_complex
 
+_NEAR = 0.2  # radians from an axis, within which a turn would gain little and round the entries
+_ROUNDING = 1e-14
+
 
 def axis(comm: Comm, values: Array, agreement: float = 1e-8) -> complex:
     """The mean line through 0 on which the values lie, as the direction of most of them.
@@ -28,16 +31,18 @@ def right_angle(direction: complex) -> complex:
     return (1 + 0j, 1j, -1 + 0j, -1j)[round(2 * cmath.phase(direction) / math.pi) % 4]
 
 
-def middle_of_sector(H: Matrix, rows: Array, real: complex = 1) -> complex:
-    """The direction that halves the numerical range of H = `real` (H_r + i H_i).
+def sector(comm: Comm, diagonal: Array, real: complex = 1) -> tuple[complex, complex]:
+    """A turn and a weight for H = `real` (±H_r ± i H_i), from its diagonal.
 
-    The range starts at the axis that the diagonal of these `rows` is near. On a smooth vector the
-    other part of H may count up to about n times as much as it does on the diagonal.
+    The turn puts the diagonal near the positive reals. The real part of weight · turn · H is a
+    multiple of H_r + H_i. The weight is 0 if the diagonal shows only one of the two.
     """
-    diagonal = axis(H.comm, H.diagonal[rows])
-    edge = real * right_angle(diagonal / real)
-    width = math.atan(H.rows.total * math.tan(cmath.phase(diagonal / edge)))
-    return edge * cmath.rect(1, width / 2)
+    direction = axis(comm, diagonal)
+    edge = real * right_angle(direction / real)
+    angle = cmath.phase(direction / edge)
+    turned = angle if abs(angle) > _NEAR else 0.0
+    weight = complex(1, -math.tan(math.copysign(math.pi / 4, angle) - turned))
+    return (edge * cmath.rect(1, turned)).conjugate(), weight if abs(angle) > _ROUNDING else 0j
 
 
 def signed_sizes(values: Array, direction: complex) -> Array:

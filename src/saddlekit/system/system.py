@@ -113,6 +113,12 @@ class System:
         whole = Field("x", np.arange(self.blocks.H.rows.size), self.hints.structure)
         return find_clusters(self.blocks, (*self.source.primal, whole), least=0.5)
 
+    @property
+    def is_time_harmonic(self) -> bool:
+        """Whether K is complex symmetric, and a real H_r + H_i stands in for H."""
+        embedding = self.source.embedding
+        return bool(embedding and embedding.weight and embedding.form == "complex symmetric")
+
     @cached_property
     def has_pendants(self) -> bool:
         """Whether many unknowns hang on one other, as in an unreduced interior-point step."""

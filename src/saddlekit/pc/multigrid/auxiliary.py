@@ -12,10 +12,30 @@ import numpy as np
 from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.matrix import Matrix
-from saddlekit.linalg.seam import Backend, Inner
+from saddlekit.linalg.seam import Backend, Inner, Operator
 from saddlekit.pc.multigrid.cycle import Cycle
 from saddlekit.pc.multigrid.hierarchy import classical
+from saddlekit.system.modes import orthonormal
 from saddlekit.system.source import Hints
+
+_FIELDS, _ITERATIONS, _CYCLES = 4, 4, 3  # more of any of them saved no steps
+
+
+def smooth_gradients(G: Matrix, L: Matrix, solve: Operator) -> Array:
+    """Vector fields to stand in for the constant ones, where no coordinates are known.
+
+    Any smooth fields will do that span all directions nearly everywhere. These are the gradients of
+    a few low modes of the Laplacian L, from subspace iteration with the rough inverse `solve`.
+    """
+    modes, step = [L.rows.noise(30 + k) for k in range(_FIELDS)], np.empty(L.rows.size)
+    for _ in range(_ITERATIONS):
+        for mode in modes:
+            load, mode[:] = L.diagonal * mode, 0
+            for _ in range(_CYCLES):
+                solve(L.apply(mode, None, -1.0, load), step)
+                mode += step
+        modes = orthonormal(L.comm, modes)
+    return np.column_stack([G.apply(mode) for mode in modes])
 
 
 class AuxiliarySpace:

@@ -24,7 +24,7 @@ def propose(probes: Probes) -> Iterator[Candidate]:
     """Unless the constraints are so local that augmentation costs nothing; see `interface`."""
     if probes.h_elliptic and not (probes.has_local_constraints or probes.has_mixed_fields):
         steps: float = _CONTRAST_STEPS if probes.m and probes.h_contrasts else _STEPS
-        if probes.m and not probes.h_is_viscous:
+        if probes.m and not (probes.h_is_viscous or probes.system.is_time_harmonic):
             steps *= _OTHER_TERMS * (1 + probes.convection)
         if any(map(probes.bends, probes.groups)):
             why = "H is elliptic and bends easily, so multigrid needs its rigid-body modes"

@@ -25,6 +25,8 @@ def propose(probes: Probes) -> Iterator[Candidate]:
         why = "H is singular on gradients, which the constraints fix"
         if not probes.has_corner:
             yield Candidate(Schur(schur="gauge"), why, steps / 2)
+        if not probes.system.symmetric:  # as with eddy currents; the inner iteration must be CG
+            return
         why = "H is singular where A acts, so H_γ alone decides, and is not formed"
         steps *= _JUMPS if probes.h_contrasts else 1
         yield Candidate(Augmented(h=Krylov()), why, steps)
