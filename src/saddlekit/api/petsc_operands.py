@@ -56,7 +56,8 @@ class PetscReader(Reader):
             if not values.getType().endswith("dense"):
                 raise InputError(f"{name} is a Mat of type {values.getType()}, and should be dense")
             values = values.getDenseArray(readonly=True)
-        return super().array(values.array_r if isinstance(values, PETSc.Vec) else values, name)
+        array = super().array(values.array_r if isinstance(values, PETSc.Vec) else values, name)
+        return array.real if is_complex(array) and not array.imag.any() else array
 
     def count_columns(self, values: Any) -> int:
         if isinstance(values, PETSc.Mat):

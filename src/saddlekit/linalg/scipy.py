@@ -24,7 +24,7 @@ class ScipyBackend:
     """See `Backend`."""
 
     name = "scipy"
-    cholmod, complex_scalars = False, True
+    cholmod, complex_scalars, counts_pivots = False, True, True
 
     def __init__(self) -> None:
         self.comm = Comm()

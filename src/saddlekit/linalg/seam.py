@@ -83,6 +83,7 @@ class Backend(Protocol):
 
     name: str
     complex_scalars: bool  # whether it can hold a complex matrix
+    counts_pivots: bool  # whether a symmetric factorisation can tell their signs
     single_factors: bool  # whether factorisations can run in single precision
     orderings: bool  # whether `Inner.ordering` has any effect
     cheap_pivoting: bool  # whether a factorisation can pivot and still keep a symmetric ordering

@@ -171,6 +171,10 @@ def _from_new_factors(sequence: FallbackSequence) -> Inertia:
         raise Undetermined(
             "the inertia needs a factorisation of K, which is forbidden or would not fit in memory"
         )
+    if not (sequence.backend.counts_pivots or probes.is_small):
+        raise Undetermined(
+            "the inertia needs the signs of pivots, which a complex PETSc does not tell"
+        )
     context = Context(sequence.backend, system, sequence.options)
     node = ordered(Direct(precision="double"), probes)
     factorise = lambda M: inner.plain_solver(

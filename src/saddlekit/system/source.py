@@ -121,5 +121,8 @@ def check_vector(values: Array, layout: Layout, name: str) -> Array:
             raise InputError(f"{name} has {len(values)} entries{where}; {layout.size} are needed")
         if not np.isfinite(values).all():
             at = tuple(np.argwhere(~np.isfinite(values))[0])
-            raise InputError(f"{name}[{layout.start + at[0]}] is {values[at]}")
+            value = values[at]
+            raise InputError(
+                f"{name}[{layout.start + at[0]}] is {value if value.imag else value.real}"
+            )
     return values

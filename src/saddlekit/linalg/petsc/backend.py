@@ -38,7 +38,7 @@ class PetscBackend:
     together before each new matrix or inner solver and in `release`.
     """
 
-    name, complex_scalars = "petsc", bridge.IS_COMPLEX
+    name, complex_scalars, counts_pivots = "petsc", bridge.IS_COMPLEX, not bridge.IS_COMPLEX
 
     def __init__(self, comm: Any, prefix: str = "") -> None:
         if PETSc.RealType is not np.float64:
@@ -232,6 +232,8 @@ class PetscBackend:
 def _can_refresh(earlier: KSPInverse, matrix: Matrix, inner: Inner) -> bool:
     """Whether the KSP may serve again. GAMG's interpolation rests on the near-null space too."""
     if earlier.own is not None or earlier.inner != inner or earlier.rows != matrix.rows:
+        return False
+    if earlier.dtype != matrix.dtype:
         return False
     if earlier.ksp.getPC().getType() in recipes.FACTORISATIONS:
         return True

@@ -12,10 +12,10 @@ from saddlekit.linalg import mumps
 from saddlekit.linalg.comm import Array
 from saddlekit.linalg.failures import RetryError, SingularError
 from saddlekit.linalg.matrix import Fingerprint, Matrix
-from saddlekit.linalg.parts import assign
+from saddlekit.linalg.parts import assign, is_complex
 from saddlekit.linalg.petsc import bridge, database
 from saddlekit.linalg.petsc.matrix import read_mat, to_mat
-from saddlekit.linalg.petsc.recipes import FACTORISATIONS, Recipe
+from saddlekit.linalg.petsc.recipes import FACTORISATIONS, PACKAGE, Recipe
 from saddlekit.linalg.seam import Inner, Inverse, negative_pivots
 
 _Failed = PETSc.PC.FailedReason
@@ -74,7 +74,7 @@ class KSPInverse:
     ) -> None:
         self.inner, self.recipe, self.prefix = inner, recipe, prefix
         self.pattern: Fingerprint | None = matrix.fingerprint  # None once it holds zeros too
-        self.rows = matrix.rows
+        self.rows, self.dtype = matrix.rows, matrix.dtype
         self.ksp, self.shell = configured(mat, prefix), bridge.Shell()
         self.vecs = bridge.hollow_vecs(mat)
         self.capped = 0
@@ -88,6 +88,7 @@ class KSPInverse:
             self.shell.operator = weakref.proxy(self.own)
             self.ksp.getPC().setType("python")
             self.ksp.getPC().setPythonContext(self.shell)
+        self._declare_hermitian(mat, matrix)
         with database.defaults(prefix, recipe):
             set_from_options(self.ksp)
             self._store_diagonal(mat, matrix)
@@ -119,6 +120,7 @@ class KSPInverse:
             values.destroy()
         else:
             declare(values, self.inner)
+            self._declare_hermitian(values, matrix)
             self.ksp.setOperators(values)
         self._transposes, self._of_transpose = None, None
         self._set_up(matrix)
@@ -204,6 +206,17 @@ class KSPInverse:
         if self._package() == "mumps" and "pc_precision" in self.recipe:
             words.append("single precision")
         return f"{self.ksp.getType()} with " * self.iterative + ", ".join(filter(None, words))
+
+    def _declare_hermitian(self, mat: Any, matrix: Matrix) -> None:
+        """A complex CHOLMOD crashes unless its Mat is marked Hermitian, which MUMPS refuses."""
+        if not (bridge.IS_COMPLEX and PACKAGE in self.recipe):
+            return
+        is_cholmod = self.recipe[PACKAGE] == "cholmod"
+        if is_cholmod and (is_complex(matrix) or not self.inner.symmetric):
+            raise InputError(
+                f"CHOLMOD cannot serve as -{self.prefix}*, which is not real symmetric"
+            )
+        mat.setOption(PETSc.Mat.Option.HERMITIAN, is_cholmod)
 
     def _needs_diagonal(self) -> bool:
         needed = self.inner.full_diagonal or self._package() not in (*_RELIABLE, "umfpack")
