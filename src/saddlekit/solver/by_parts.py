@@ -57,7 +57,8 @@ def solve_by_parts(
 
     def is_noise(part: Result) -> bool:
         """Whether a part has no solution only for what is below the tolerance of the whole."""
-        return part.reason is Reason.INCONSISTENT and comm.norm(part.removed) <= rtol * size
+        is_projected = part.reason is Reason.INCONSISTENT and part.removed is not None
+        return is_projected and comm.norm(part.removed) <= rtol * size
 
     counted = [p for p, own in zip(both, sizes, strict=True) if own and not is_noise(p)]
     rank = lambda p: (not p.converged, p.reason is not Reason.RTOL, p.iterations)

@@ -28,6 +28,7 @@ from saddlekit.system.triangles import refuse_halves
 _EXACT = 1500  # rows up to which K is turned by right angles alone, which rounds no entry
 _ALONE = 1e-8  # the rest of a row over its diagonal entry, if that is fixed or penalised
 _ALIGNED = 0.99  # the agreement from which a block is real but for a common factor
+_ASKEW = 0.1  # the real part of a diagonal entry over its imaginary part, if it is all but missing
 _ROUNDING = 1e-15  # of a product of two directions
 
 
@@ -46,15 +47,6 @@ def embedded(source: Source, triangular: bool, embedding: Embedding | None = Non
         four = (K.H, lx, rx), (K.B, lx, ry), (K.A, ly, rx), (K.C, ly, ry)
         return Blocks(*(real_form(block[0], turned(*block)) for block in four))
 
-    def to_precondition(H: Matrix) -> Matrix | None:
-        """H_r + H_i, if that has a positive diagonal."""
-        weights = embedding.weight * lx
-        if not embedding.weight or H.comm.any(
-            (weights * embedding.conjugated(H.diagonal)).real < 0
-        ):
-            return None
-        return real_form(H, turned(H, weights, rx).real)
-
     def real_product(product: Operator | None, by: Embedding) -> Operator | None:
         def apply(v: Array, out: Array) -> None:
             assert product is not None
@@ -66,7 +58,9 @@ def embedded(source: Source, triangular: bool, embedding: Embedding | None = Non
     hints, blocks, backward = source.hints, real_blocks(source.blocks), embedding.transposed()
     pmat = source.pmat and real_blocks(source.pmat)
     leading = hints.H or (source.pmat or source.blocks).H
-    H = to_precondition(leading) or (hints.H and real_form(leading, turned(leading, lx, rx)))
+    H = hints.H and real_form(leading, turned(leading, lx, rx))
+    if embedding.weight:
+        H = real_form(leading, turned(leading, embedding.weight * lx, rx).real)
     others: dict[str, Any] = {
         name: real_form(M) for name, M in hints.matrices().items() if name != "H"
     }
@@ -116,22 +110,36 @@ def _embedding(source: Source, triangular: bool) -> Embedding:
     K, layout = source.blocks, Layout(source.blocks.comm, source.blocks.size)
     weights = _free_weights(K)
     form = form_of(K, weights)
-    left, right = np.ones((2, K.size), complex)
     if form == "complex, general" and not triangular:
         refuse_halves(moduli := _moduli(K), moduli)
-    weight = 0j
-    if form != "Hermitian":
-        (lx, ly), ry = K.parts(left), K.parts(right)[1]
-        b, a = (axis(K.comm, M.values, _ALIGNED) for M in (K.B, K.A))
-        turn, weight = sector(K.comm, K.H.diagonal[K.parts(weights)[0] > 0], b)
-        if layout.total <= _EXACT:
-            (turn, b, a), weight = map(right_angle, (turn, b, a)), 0j
-        lx[:], ly[:], ry[:] = turn, a.conjugate(), (turn * b).conjugate()
-        alone = (weights == 0) & (K.diagonal != 0)
-        left[alone] = np.sign(K.diagonal * right)[alone].conj()
+    left, right = np.ones((2, K.size), complex)
+    weight = 0j if form == "Hermitian" else _turn(K, weights > 0, left, right)
     if source.order is not None:
         left[source.order], right[source.order] = left.copy(), right.copy()
     return Embedding(form, layout, left, right, weight)
+
+
+def _turn(K: Blocks, free: Array, left: Array, right: Array) -> complex:
+    """Fill in the factors under which the real form has a strong diagonal; returns the weight."""
+    (lx, ly), ry, is_small = K.parts(left), K.parts(right)[1], K.n + K.m <= _EXACT
+    b, a = (axis(K.comm, M.values, _ALIGNED) for M in (K.B, K.A))
+    turn, weight = sector(K.comm, K.H.diagonal[K.parts(free)[0]], b)
+    if is_small:
+        (turn, b, a), weight = map(right_angle, (turn, b, a)), 0j
+    lx[:], ly[:], ry[:] = turn, a.conjugate(), (turn * b).conjugate()
+    directions = np.sign(left * K.diagonal * right)
+    if K.comm.any((weight * K.parts(free * directions)[0]).real < 0):  # they lie in no quadrant
+        weight = 0j
+
+    # Any further turn of a row costs a complex symmetry, unless that row stands alone.
+    alone = (directions != 0) & (K.lengths == 1 if is_small else ~free)
+    left[alone] *= directions[alone].conj()
+    askew = ~alone & (np.abs(directions.real) < _ASKEW * np.abs(directions.imag))
+    if not is_small:
+        K.parts(askew)[0][:] &= not weight
+        K.parts(askew)[1][:] = False
+    left[askew] *= -1j * np.sign(directions.imag[askew])
+    return weight
 
 
 def _moduli(K: Blocks) -> Blocks:
