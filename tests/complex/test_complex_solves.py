@@ -137,6 +137,16 @@ def test_singular_and_inconsistent_systems(route):
     assert "no solution" in outcome.error and outcome.result.rows == [n, n + 2]
 
 
+@pytest.mark.parametrize("unit", [1, 1e-12])
+def test_a_contradiction_in_one_part_of_b_fails_unless_it_is_noise(unit):
+    H, A = disguises.cavity(5)
+    A, f = unit * sp.csr_array(A)[[3, 4, 3]], np.ones(H.shape[0]) + 0j
+    noisy = saddlekit.solve(H, A, f, unit * np.array([1, 2, 1 + 1e-17j]))
+    assert_close(noisy.x, saddlekit.solve(H, A[:2], f.real, unit * np.array([1, 2])).x)
+    with pytest.raises(saddlekit.ConvergenceError, match="no solution"):
+        saddlekit.solve(H, A, f, unit * np.array([1, 2, 1 + 1j]))
+
+
 def test_a_complex_block_a_takes_the_symmetry_of_h():
     for form in FORMS[:2]:
         H, _, A, _ = blocks(form)

@@ -8,9 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from saddlekit.linalg.comm import Array, Comm
+import numpy as np
+
+from saddlekit.linalg.comm import Array
 from saddlekit.result import Reason, Result
 from saddlekit.solver.iteration import Monitor
+from saddlekit.system.system import System
 
 _SUMMED = "work", "setup_time", "solve_time"
 
@@ -20,14 +23,14 @@ RealSolve = Callable[[Array, Array | None, Monitor | None], Result]
 
 def solve_by_parts(
     solve: RealSolve,
-    comm: Comm,
+    system: System,
     rtol: float,
     b: Array,
     guess: Array | None,
     monitor: Monitor | None,
 ) -> Result:
     """The result for b, from those for its imaginary and its real part."""
-    loads = b.real.copy(), b.imag.copy()
+    comm, loads = system.comm, (b.real.copy(), b.imag.copy())
     guesses = (None, None) if guess is None else (guess.real.copy(), guess.imag.copy())
     sizes = [comm.norm(load) for load in loads]
     if not sizes[1]:
@@ -48,19 +51,26 @@ def solve_by_parts(
         if step > real.iterations:
             report(step, real.residual, lambda: real.z)
     if real.shifts != imaginary.shifts:  # the curvature test has changed K on the way
-        return solve_by_parts(solve, comm, rtol, b, guess, monitor)
+        return solve_by_parts(solve, system, rtol, b, guess, monitor)
 
     both, removed = (real, imaginary), None
     if any(part.removed is not None for part in both):
         first, second = (0 * p.z if p.removed is None else p.removed for p in both)
         removed = first + 1j * second
 
-    def is_noise(part: Result) -> bool:
-        """Whether a part has no solution only for what is below the tolerance of the whole."""
-        is_projected = part.reason is Reason.INCONSISTENT and part.removed is not None
-        return is_projected and comm.norm(part.removed) <= rtol * size
-
-    counted = [p for p, own in zip(both, sizes, strict=True) if own and not is_noise(p)]
+    weights = system.restored(np.where(system.scaling.penalised, 0, system.weights))
+    scaled = np.array([comm.norm(weights * load) for load in loads])
+    scaled = scaled / np.hypot(*scaled) if scaled.any() else np.ones(2)
+    scaled *= [part.scaled_residual for part in both]
+    # A part may have no solution only for what is below the tolerance of the whole.
+    counted = [
+        part
+        for part, own, share in zip(both, sizes, scaled, strict=True)
+        if own
+        and not (
+            part.reason is Reason.INCONSISTENT and max(part.residual * own / size, share) <= rtol
+        )
+    ]
     rank = lambda p: (not p.converged, p.reason is not Reason.RTOL, p.iterations)
     worst = max(counted or both, key=rank)
     fields: dict[str, Any] = {v: getattr(real, v) + 1j * getattr(imaginary, v) for v in "xyz"}
@@ -70,7 +80,7 @@ def solve_by_parts(
         **fields,
         iterations=max(part.iterations for part in both),
         residual=whole(real.residual, imaginary.residual),
-        scaled_residual=max(part.scaled_residual for part in both),
+        scaled_residual=float(np.hypot(*scaled)),
         error_estimate=max(part.error_estimate for part in counted or both),
         removed=removed,
         history=history,

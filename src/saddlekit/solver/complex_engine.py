@@ -80,7 +80,7 @@ class ComplexEngine(Engine):
             first = None if guess is None else embedding.real_solution(guess)
             result = self._complex(solve(embedding.real_rhs(b), first, told), embedding)
         else:
-            result = solve_by_parts(solve, self.system.comm, self.options.rtol, b, guess, monitor)
+            result = solve_by_parts(solve, self.system, self.options.rtol, b, guess, monitor)
         if not result.converged:
             raise ConvergenceError(result)
         return result
