@@ -46,9 +46,8 @@ def _canonical(M: Any, copy: bool) -> Any:
             a.flags.carray for a in (M.data, M.indices, M.indptr)
         ):
             return shared
-    M = M.astype(
-        complex if is_complex(M) else float
-    )  # a copy, since the check may rewrite its indices
+    # A copy, since the check may rewrite its indices.
+    M = M.astype(complex if is_complex(M) else float)
     if hasattr(M, "check_format"):
         M.check_format()
     part = sp.csr_array(M)

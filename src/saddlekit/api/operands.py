@@ -13,14 +13,14 @@ from saddlekit.api.arrays import ArrayReader, real_array
 from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Layout
 from saddlekit.linalg.matrix import Matrix
-from saddlekit.linalg.parts import is_complex, real_parts
+from saddlekit.linalg.parts import is_complex
 from saddlekit.linalg.seam import Operator
 from saddlekit.options import AUTO
 from saddlekit.system.arrange import with_fields, with_names, with_split
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.complex import form_of
 from saddlekit.system.fields import Field, Structure, is_partition
-from saddlekit.system.modes import orthonormal
+from saddlekit.system.modes import real_basis
 from saddlekit.system.source import Hints, Source
 
 MATRIX_HINTS = ("S", "W", "Z", "G", "Mp", "Ap", "Fp")
@@ -123,9 +123,8 @@ class Reader(ArrayReader):
     def with_products(self, source: Source, K: Any) -> Source:
         """The source, with K's own products: to iterate with if K is matrix-free, or to verify."""
         if self.is_matrix_free(K):
-            forward, backward = self.operator(
-                K, whole := Layout(self.comm, source.blocks.size), "K"
-            )
+            whole = Layout(self.comm, source.blocks.size)
+            forward, backward = self.operator(K, whole, "K")
             blocks = replace(source.blocks, H=self.typed_like(source.blocks.H, K, whole, "K"))
             return replace(source, blocks=blocks, operator=forward, transpose=backward)
         return source if self.copy else replace(source, original=self.products(K))
@@ -170,10 +169,7 @@ class Reader(ArrayReader):
 
     def _structure_hint(self, name: str, value: Any, layout: Layout, owner: str) -> Any:
         if name == "near_nullspace":
-            modes = orthonormal(
-                self.comm, real_parts(self.comm, self.columns(value, layout, name).T)
-            )
-            return np.column_stack(modes) if modes else None
+            return real_basis(self.comm, self.columns(value, layout, name).T)
         if (
             not isinstance(value, numbers.Integral)
             or value < 1

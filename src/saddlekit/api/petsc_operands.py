@@ -14,14 +14,14 @@ from saddlekit.errors import InputError
 from saddlekit.linalg.comm import Array, Comm, Layout
 from saddlekit.linalg.entries import checked
 from saddlekit.linalg.matrix import Matrix
-from saddlekit.linalg.parts import assign, is_complex, real_parts
+from saddlekit.linalg.parts import assign, is_complex
 from saddlekit.linalg.petsc import PetscBackend, bridge
 from saddlekit.linalg.petsc.matrix import read_mat
 from saddlekit.linalg.seam import Operator
 from saddlekit.system.arrange import permutation, with_fields, with_names
 from saddlekit.system.blocks import Blocks
 from saddlekit.system.fields import Field, Structure, find_multiplier_fields, is_partition
-from saddlekit.system.modes import orthonormal
+from saddlekit.system.modes import real_basis
 from saddlekit.system.source import Hints, Source
 
 _MATRIX_FREE = ("python", "shell", "mffd", "schurcomplement", "composite", "submatrix", "lrc")
@@ -227,8 +227,7 @@ class PetscReader(Reader):
         return Structure(rows.getBlockSize(), modes)
 
     def _modes(self, space: Any, size: int) -> Array | None:
-        modes = orthonormal(self.comm, real_parts(self.comm, _vectors(space, size)))
-        return np.column_stack(modes) if modes else None
+        return real_basis(self.comm, _vectors(space, size))
 
 
 class _Applied:

@@ -204,13 +204,13 @@ def _fetch(vec: PETSc.Vec, start: int) -> np.ndarray:
 
 def _read_on_root(file: FileName, read: Callable[[], Any], comm: Any) -> tuple[Any, Any]:
     """The array's shape, on every rank, and the array, which is None except on rank 0."""
-    from petsc4py import PETSc
+    from saddlekit.linalg.petsc.bridge import IS_COMPLEX
 
     def checked() -> Any:
         array = read()
         with blame(file):
             _check_size(array.shape, array.size)
-        if array.dtype.kind != "c" or np.dtype(PETSc.ScalarType).kind == "c":
+        if array.dtype.kind != "c" or IS_COMPLEX:
             return array
         if abs(array.imag).sum():
             raise RealBuildError(os.fspath(file))

@@ -9,14 +9,14 @@ from petsc4py import PETSc
 from saddlekit.api.petsc_operands import PetscReader
 from saddlekit.errors import InputError, SaddleError
 from saddlekit.linalg.comm import Array, Comm
-from saddlekit.linalg.parts import apply_to_parts, is_complex, real_parts
+from saddlekit.linalg.parts import apply_to_parts, is_complex
 from saddlekit.linalg.petsc import PetscBackend, bridge, database
 from saddlekit.linalg.seam import Inner, Inverse
 from saddlekit.options import AUTO, DECLARATIONS
 from saddlekit.pc.inner import Scaled
 from saddlekit.pc.multigrid.build import multigrid
 from saddlekit.petsc import host
-from saddlekit.system.modes import orthonormal
+from saddlekit.system.modes import real_basis
 from saddlekit.system.phases import sector
 from saddlekit.system.symmetry import is_symmetric
 
@@ -120,18 +120,17 @@ class MultigridPC:
         self._signs = signs if comm.any(signs < 0) else None
         if self._signs is not None:
             matrix = matrix.scaled(signs).evaluated()
-        space, modes = P.getNearNullSpace(), []
+        space, modes = P.getNearNullSpace(), None
         if space:
-            vectors = reader.columns(space, matrix.rows, "the near-null space").T
-            modes = orthonormal(comm, real_parts(comm, vectors))
+            modes = real_basis(comm, reader.columns(space, matrix.rows, "the near-null space").T)
         weights = np.abs(np.where(matrix.diagonal != 0, matrix.diagonal, 1)) ** -0.5
         inner = Inner(
             "amg",
             symmetric=is_symmetric(matrix, weights),
             precision=_option(backend, "precision", "double"),
-            aggregate=_option(backend, "aggregate", bool(modes)),
+            aggregate=_option(backend, "aggregate", modes is not None),
             block_size=P.getBlockSize(),
-            near_nullspace=np.column_stack(modes) if modes else None,
+            near_nullspace=modes,
         )
         return multigrid(backend, "mg", matrix, inner)
 

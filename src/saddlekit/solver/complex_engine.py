@@ -26,7 +26,7 @@ from saddlekit.system.arrange import with_found_split
 from saddlekit.system.complex import embedded
 from saddlekit.system.embedding import Embedding
 from saddlekit.system.modes import orthonormal
-from saddlekit.system.source import Source, check_vector
+from saddlekit.system.source import Source, check_load_and_guess
 
 _LINEAR = 1e-10  # the mismatch within which a preconditioner commutes with i
 
@@ -64,9 +64,7 @@ class ComplexEngine(Engine):
         again = reread and (lambda: self._real(reread(), embedding))
         if not (embedding or is_complex(b) or is_complex(guess)):
             return super().solve(b, guess, monitor, again, start)
-        for vector, name in ((b, "b"), (guess, "the initial guess")):
-            if vector is not None:
-                check_vector(vector, self.layout, name)
+        check_load_and_guess(b, guess, self.layout)  # while the rows have the caller's numbers
 
         def solve(b: Array, guess: Array | None, monitor: Monitor | None) -> Result:
             try:

@@ -28,7 +28,7 @@ from saddlekit.solver.preconditioning import precondition
 from saddlekit.solver.shifting import Schedule, shifted
 from saddlekit.solver.trial import Trial, tried
 from saddlekit.system.recognise import recognise
-from saddlekit.system.source import Source, check_vector
+from saddlekit.system.source import Source, check_load_and_guess
 from saddlekit.system.system import System
 
 # The options that no set-up depends on.
@@ -137,9 +137,7 @@ class Engine:
         If the caller's own K disagrees with our reading of it, K is read again by `reread`. If it
         still disagrees, the reading only preconditions, and the caller's K is iterated with.
         """
-        check_vector(b, self.system.layout, "b")
-        if guess is not None:
-            check_vector(guess, self.system.layout, "the initial guess")
+        check_load_and_guess(b, guess, self.system.layout)
         started, earlier = time.perf_counter(), self._setup_time()
         self.set_up()
         result = self._confirmed(b, guess, monitor, reread, start)

@@ -19,9 +19,7 @@ class Embedding(NamedTuple):
     layout: Layout  # of the complex rows
     left: Array
     right: Array
-    weight: (
-        complex  # the inner solver for the turned H is built on Re(weight · H), unless this is 0
-    )
+    weight: complex  # unless it is 0, H's inner solver is built on Re(weight · the turned H)
     conjugate: bool = False
 
     def transposed(self) -> Embedding:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from saddlekit.linalg.comm import Array, Comm
+from saddlekit.linalg.parts import real_parts
 from saddlekit.system.system import EPS, System
 
 _NULL = 1e-12  # the largest ‖K v‖ / ‖v‖ of a null vector, after equilibration
@@ -70,6 +71,12 @@ def orthonormal(comm: Comm, vectors: Iterable[Array], against: Sequence[Array] =
         if (size := comm.norm(v)) > 1e-10 * comm.norm(vector):
             basis.append(v / size)
     return basis
+
+
+def real_basis(comm: Comm, vectors: Iterable[Array]) -> Array | None:
+    """Orthonormal real columns that span a few real or complex vectors; None if all are zero."""
+    basis = orthonormal(comm, real_parts(comm, vectors))
+    return np.column_stack(basis) if basis else None
 
 
 def _tolerance(system: System) -> float:

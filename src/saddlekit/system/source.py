@@ -113,6 +113,13 @@ class Source:
         )
 
 
+def check_load_and_guess(b: Array, guess: Array | None, layout: Layout) -> None:
+    """`check_vector` for the operands of a solve."""
+    check_vector(b, layout, "b")
+    if guess is not None:
+        check_vector(guess, layout, "the initial guess")
+
+
 def check_vector(values: Array, layout: Layout, name: str) -> Array:
     """`values`, if they have the right length and are finite."""
     with layout.comm.together():

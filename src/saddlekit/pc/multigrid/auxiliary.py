@@ -18,7 +18,7 @@ from saddlekit.pc.multigrid.hierarchy import classical
 from saddlekit.system.modes import orthonormal
 from saddlekit.system.source import Hints
 
-_FIELDS, _ITERATIONS, _CYCLES = 4, 4, 3  # more of any of them saved no steps
+_FIELDS, _ITERATIONS, _CYCLES = 4, 4, 3  # three fields took a few more steps, and six no fewer
 
 
 def smooth_gradients(G: Matrix, L: Matrix, solve: Operator) -> Array:
